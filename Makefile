@@ -1,0 +1,86 @@
+# make          build, and install into .venv
+# make demo     train a small model in four processes, slow one, and diagnose it
+# make test     all tests and checks
+# make bench    the benchmarks
+# make format   rewrite the sources in the project's style
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+export LLVM_VERSION := 22
+
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+llvm_tool = $(shell command -v $(1)-$(LLVM_VERSION) || echo $(1))
+CXX_SOURCES = $(shell find include src tests bench examples -name '*.cpp' -o -name '*.h')
+
+.PHONY: all demo test test-cpp test-sanitized test-python lint bench format clean developer-build
+.NOTPARALLEL:
+
+all: build/release/build.ninja
+	@cmake --build build/release -j $(JOBS) --target stepwatch_program stepwatch python_recorder python_reader
+	@cmake --install build/release >/dev/null
+
+demo: all $(VENV)/.demo
+	@$(BIN)/python examples/demo.py $(DEMO_ARGS)
+
+test: test-cpp test-python test-sanitized lint
+
+test-cpp: developer-build
+	ctest --test-dir build/release -j $(JOBS) --output-on-failure --no-tests=error
+
+test-sanitized: build/sanitized/build.ninja
+	cmake --build build/sanitized -j $(JOBS) --target stepwatch_tests
+	ctest --test-dir build/sanitized -j $(JOBS) --output-on-failure --no-tests=error
+
+test-python: developer-build
+	$(BIN)/python -m pytest
+
+lint: developer-build
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	@$(call llvm_tool,clang-format) --dry-run --Werror $(CXX_SOURCES)
+	@printf '%s\n' $(filter-out examples/%,$(filter %.cpp,$(CXX_SOURCES))) | \
+	  xargs -P $(JOBS) -n 1 $(call llvm_tool,clang-tidy) -p build/release --quiet
+
+bench: developer-build
+	@$(BIN)/python bench/run.py build/release/bench
+
+format: $(VENV)/.test
+	@$(call llvm_tool,clang-format) -i $(CXX_SOURCES)
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+
+clean:
+	rm -rf build $(VENV)
+
+developer-build: build/release/.developer all
+	cmake --build build/release -j $(JOBS)
+
+$(VENV)/.build: scripts/install-packages
+	@scripts/install-packages build
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/.demo: $(VENV)/.build
+	$(PIP) install numpy
+	@touch $@
+
+$(VENV)/.test: $(VENV)/.build requirements-test.txt
+	@scripts/install-packages test
+	$(PIP) install -r requirements-test.txt
+	@touch $@
+
+build/release/build.ninja: | $(VENV)/.build
+	cmake -S . -B build/release -G Ninja -DCMAKE_INSTALL_PREFIX="$(CURDIR)/$(VENV)" -DCMAKE_INSTALL_LIBDIR=lib \
+	  -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" --log-level=WARNING \
+	  -DSTEPWATCH_PYTHON_DIR="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib", vars={"platbase": "."}))')"
+
+build/release/.developer: $(VENV)/.test | build/release/build.ninja
+	cmake -B build/release -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCHMARKS=ON --log-level=WARNING
+	@touch $@
+
+build/sanitized/build.ninja: | $(VENV)/.test
+	cmake -S . -B build/sanitized -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
+	  -DSTEPWATCH_SANITIZE=address,undefined -DSTEPWATCH_TESTS=ON -DSTEPWATCH_PYTHON=OFF --log-level=WARNING

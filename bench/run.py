@@ -1,0 +1,74 @@
+"""Runs the benchmarks and prints their figures. Takes the folder of the C++ ones."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import log_latency
+import workload
+
+import stepwatch
+
+STEPS = 200_000
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def python_log(folder: Path) -> None:
+    for title, steps, pause in (("tight loop", STEPS, 0.0), ("after a 10 ms sleep", 300, 0.01)):
+        theirs, ours = log_latency.measure(folder, steps, pause)
+        print(f"Python log, {title}")
+        for label, mine, other in zip(("median", "p99"), ours, theirs, strict=True):
+            print(f"  {label:6}  {mine:.2f} µs; JSON line {other:.2f} µs; {other / mine:.1f} times faster")
+
+
+def cpp_log(programs: Path) -> None:
+    arguments = ("--benchmark_format=json", "--benchmark_enable_random_interleaving=true")
+    report = json.loads(output_of(programs / "log_benchmark", *arguments))
+    medians = {
+        result["name"].split("/")[0]: result["real_time"]
+        for result in report["benchmarks"]
+        if result["aggregate_name"] == "median"
+    }
+    ours, bare = medians["stepwatch_log"], medians["bare_mapped_append"]
+    print(f"C++ log\n  mean    {ours:.0f} ns; bare mapped append {bare:.0f} ns; {ours / bare:.2f} times the cost")
+
+
+def disk(folder: Path) -> None:
+    with stepwatch.init("size", dir=folder, strict=True) as run:
+        for step, row in enumerate(workload.rows(STEPS)):
+            run.log(row, step)
+    start = time.perf_counter()
+    points = stepwatch.open(folder).sql("select sum(count) n from summaries").to_dicts()[0]["n"]
+    seconds = time.perf_counter() - start
+    journals, index = (
+        sum(path.stat().st_blocks * 512 for path in (folder / part).rglob("*")) / points for part in ("runs", "index")
+    )
+    print(f"Disk, {points:,} points of {workload.name()}")
+    print(f"  {journals + index:.2f} bytes a point: journals {journals:.2f}, index {index:.2f}")
+    print(f"  indexed at {points / seconds / 1e6:.1f} million points/s")
+
+
+def memory(folder: Path) -> None:
+    lengths = (20_000, 200_000, 2_000_000)
+    script = Path(__file__).with_name("memory.py")
+    added = json.loads(output_of(sys.executable, script, folder, *map(str, lengths)))
+    print("Peak memory added to the training process")
+    for steps, mib in zip(lengths, added, strict=True):
+        print(f"  {mib:.1f} MiB after {steps:,} steps")
+
+
+def main() -> None:
+    cpp_log(Path(sys.argv[1]))
+    for benchmark in (python_log, disk, memory):
+        with tempfile.TemporaryDirectory() as folder:
+            benchmark(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,385 @@
+"""The recording API."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import TracebackType
+from typing import Any, Literal, SupportsFloat, SupportsIndex
+
+from stepwatch import _process_end
+from stepwatch._device_values import MAX_PENDING, PendingValue, PendingValues, is_on_device
+from stepwatch._errors import Error
+from stepwatch._exceptions import describe_exception, exit_code_for, is_failure
+from stepwatch._json_values import MAX_ITEMS, JsonConverter, dumps
+from stepwatch._metrics import SortedValues
+from stepwatch._recorder import Recorder
+from stepwatch._scalars import to_count, to_float, to_text
+from stepwatch._tracker_links import tracker_links
+
+# The journal's document kinds.
+_CONFIG, _METADATA, _DEFINITION = 1, 2, 4
+_INT32_MAX = 2**31 - 1
+_DEVICE_DEADLINE_SECONDS = 5.0
+
+_open_runs: weakref.WeakSet[Run] = weakref.WeakSet()
+# A run stays here while it has device values to write, even if its owner has dropped it.
+_runs_with_pending_values: set[Run] = set()
+
+
+class _Span:
+    """Times the body of a `with` statement."""
+
+    __slots__ = ("_arguments", "_begin", "_id", "_run")
+
+    def __init__(self, run: Run, begin: Callable[..., int], *arguments: object) -> None:
+        self._run = run
+        self._begin = begin
+        self._arguments = arguments
+        self._id = 0
+
+    def __enter__(self) -> None:
+        self._id = self._begin(*self._arguments)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._run._end_span(self._id, kind is not None)
+
+
+class Run(Recorder):
+    """One rank's part of a run, from `stepwatch.init`. Safe to use from any thread."""
+
+    name: str
+    project: str
+    rank: int
+    world_size: int
+    dir: str
+
+    def _start(self, options: dict[str, Any], directory: bytes | None) -> None:
+        opened = self._open(dumps(options), directory)
+        self.project, self.name, self.rank, self.world_size, path, disabled = opened
+        self.dir = os.fsdecode(path)
+        self._active = not disabled
+        self._filter = self._ignores if options["ignore_keys"] else None
+        self._pending = PendingValues()
+        self._links: dict[str, str] = {}
+        self._has_stepped = False
+        if self._active:
+            _open_runs.add(self)
+            _process_end.watch(_flush_open_runs)
+            self._record_links()
+
+    def step(
+        self, step: SupportsIndex, *, work_units: SupportsFloat | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Time one training step. `work_units` is this rank's share of work, such as its tokens."""
+        if not self._has_stepped:
+            self._has_stepped = True
+            self._record_links()
+        if self._pending:
+            self._write_ready_values()
+        number = self._count("step", step)
+        if number is None:
+            return contextlib.nullcontext()
+        units = None if work_units is None else self._work_units(work_units)
+        return _Span(self, self._begin_step, number, units)
+
+    def phase(
+        self, name: str, wait: bool = False, *, microbatch: SupportsIndex | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Time part of a step: this rank's own work or, with `wait`, waiting for other ranks."""
+        index = None if microbatch is None else self._count("microbatch", microbatch, _INT32_MAX)
+        return _Span(self, self._begin_phase, to_text(name), bool(wait), index)
+
+    def log_metadata(self, metadata: Mapping[Any, object]) -> None:
+        """Record facts about the run. The last value of each key wins."""
+        self._log_fields(_METADATA, "metadata", metadata)
+
+    def event(self, name: str, /, **data: object) -> None:
+        """Record that something happened, at the current step."""
+        self._event(to_text(name), dumps(JsonConverter().convert(data)), None)
+
+    def progress(
+        self,
+        *,
+        epoch: SupportsIndex | None = None,
+        batch: SupportsIndex | None = None,
+        batch_in_epoch: SupportsIndex | None = None,
+        batches_per_epoch: SupportsIndex | None = None,
+        token: SupportsIndex | None = None,
+        sample: SupportsIndex | None = None,
+    ) -> None:
+        """Record how many of each are complete. Those left out keep their earlier value."""
+        counts = (epoch, batch, batch_in_epoch, batches_per_epoch, token, sample)
+        self._progress(*[None if n is None else self._count("progress", n) for n in counts])
+
+    def log_table(
+        self,
+        name: str,
+        columns: Sequence[str],
+        rows: Sequence[Sequence[object]],
+        step: SupportsIndex | None = None,
+    ) -> None:
+        """Record a table, such as evaluation outputs. Rows past 10,000 or 1 MiB are left out."""
+        name = to_text(name)
+        if self._ignores(name):
+            return
+        converter = JsonConverter()
+        try:
+            table = {"name": name, "columns": [to_text(column) for column in columns]}
+            total = len(rows)
+            kept: list[Any] = []
+            for row in rows:
+                if len(kept) >= MAX_ITEMS or converter.exhausted:
+                    break
+                cells = [row.get(column) for column in columns] if isinstance(row, Mapping) else row
+                kept.append([converter.convert(cell) for cell in cells])
+        except Exception as error:
+            self._reject(1, "table", f"table '{name}' needs a list of rows: {to_text(error)}")
+            return
+        omitted = total - len(kept)
+        at = None if step is None else self._count("step", step)
+        self._event("table", dumps({**table, "rows": kept, "omitted_rows": omitted}), at)
+        if omitted:
+            self._reject(omitted, "size", f"table '{name}' is too large, and its last rows are cut")
+
+    def define_metric(
+        self,
+        key: str,
+        *,
+        unit: str | None = None,
+        description: str | None = None,
+        best: Literal["min", "max"] | None = None,
+    ) -> None:
+        """Say what a metric measures, and whether its lowest or highest value is the best."""
+        if best not in (None, "min", "max"):
+            self._reject(1, "best", f"best is 'min' or 'max', not '{to_text(best)}'")
+            best = None
+        given = {"unit": unit, "description": description, "best": best}
+        definition = {name: to_text(text) for name, text in given.items() if text is not None}
+        self._log_fields(_DEFINITION, "definition", {key: definition})
+
+    def finish(self, exit_code: int | None = None) -> None:
+        """End the run now, rather than when the process exits.
+
+        It has failed if `exit_code` is not 0 or, without one, if an exception is being handled.
+        """
+        if exit_code is None:
+            self._end(sys.exc_info()[1])
+        else:
+            self._end(None, 0 if exit_code == 0 else (to_count(exit_code) or 1) & 0xFF or 1)
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._end(error)
+
+    def __repr__(self) -> str:
+        return f"<stepwatch.Run {self.project}/{self.name}, rank {self.rank}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A run that is sent to another process, as a dataset's field may be, attaches there."""
+        return _attach, (self.project, self.name, self.dir, self.rank)
+
+    def __deepcopy__(self, memo: object) -> Run:
+        return self
+
+    def _end(self, error: BaseException | None, exit_code: int | None = None) -> None:
+        if not self._active:
+            return
+        try:
+            if error is not None and is_failure(error):
+                self._event("exception", describe_exception(error), None)
+            self._flush()
+        finally:
+            self._active = False
+            _open_runs.discard(self)
+            self._finish(exit_code_for(error) if exit_code is None else exit_code)
+
+    def _convert_and_log(self, values: Mapping[Any, object], step: object = None) -> None:
+        """What `log` does with anything but a flat dict of floats and integers."""
+        if not self._active:
+            self._log_at({"": 0.0}, 0, 0)  # warns, unless recording is disabled
+            return
+        if self._pending:
+            self._write_ready_values()
+        try:
+            found = SortedValues(values, self._filter)
+        except Exception:
+            self._reject(1, "log", f"log takes a dict, not {type(values).__name__}")
+            return
+        number = None if step is None else to_count(step)
+        if step is not None and number is None:
+            self._reject(len(values), "step", f"step {_excerpt(step)} is not a 64-bit integer")
+            return
+        if found.numbers or found.snapshots:
+            stamp = self._stamp(number)
+            self._log_at(found.numbers, *stamp)
+            for key, snapshot in found.snapshots.items():
+                if not self._pending.add(PendingValue(key, *stamp, snapshot)):
+                    found.problems[key] = f"{MAX_PENDING} earlier device values are not ready"
+            self._track_pending()
+        if found.metadata:
+            self.log_metadata(found.metadata)
+        for key, problem in found.problems.items():
+            self._reject_value(key, problem)
+
+    def _reject_value(self, key: str, problem: str) -> None:
+        self._reject(1, f"value {key}", f"a value of '{key}' is not recorded: {problem}")
+
+    def _write_ready_values(self, wait_seconds: float = 0.0) -> None:
+        for key, step, unix_ns, snapshot in self._pending.take_ready(wait_seconds):
+            try:
+                number = to_float(snapshot.value)
+            except Exception as error:
+                self._reject_value(key, to_text(error))
+            else:
+                self._log_at({key: number}, step, unix_ns)
+        self._track_pending()
+
+    def _track_pending(self) -> None:
+        self._set_pending(bool(self._pending))
+        if self._pending:
+            _runs_with_pending_values.add(self)
+        else:
+            _runs_with_pending_values.discard(self)
+
+    def _flush(self) -> None:
+        self._record_links()
+        self._write_ready_values(_DEVICE_DEADLINE_SECONDS)
+        if late := self._pending.discard():
+            self._track_pending()
+            self._reject(late, "device", f"{late} device values were not ready when the run ended")
+
+    def _log_fields(self, kind: int, what: str, fields: object) -> None:
+        converted = JsonConverter().convert(fields)
+        if isinstance(converted, dict):
+            self._write_fields(kind, dumps(converted))
+        else:
+            self._reject(1, what, f"{what} must be a dict, not {type(fields).__name__}")
+
+    def _record_links(self) -> None:
+        links = tracker_links()
+        if links and links != self._links:
+            self._links = links
+            self.log_metadata(links)
+
+    def _count(self, what: str, value: object, limit: int | None = None) -> int | None:
+        count = to_count(value)
+        if count is None or (limit is not None and abs(count) > limit):
+            self._reject(1, what, f"{what} {_excerpt(value)} is ignored: it is no valid integer")
+            return None
+        return count
+
+    def _work_units(self, value: object) -> float | None:
+        with contextlib.suppress(Exception):
+            if not is_on_device(value):
+                return to_float(value)
+        self._reject(1, "work_units", "work_units is ignored: it must be a number on the host")
+        return None
+
+
+def init(
+    name: str | None = None,
+    *,
+    project: str | None = None,
+    config: object = None,
+    tags: Iterable[str] = (),
+    dir: str | os.PathLike[str] | None = None,  # noqa: A002
+    rank: int | None = None,
+    world_size: int | None = None,
+    stage: int | str | None = None,
+    max_duration: str | None = None,
+    ignore_keys: Iterable[str] | None = None,
+    strict: bool = False,
+    attach: bool = False,
+) -> Run:
+    """Start recording this process as one rank of a run. Call it on every rank.
+
+    Args:
+        name: By default STEPWATCH_RUN, RUN_NAME, or one that the launch's ranks derive alike.
+        project: By default STEPWATCH_PROJECT, or "default".
+        config: A dict, dataclass or argparse namespace. Secrets in it are redacted.
+        tags: Labels for the run.
+        dir: The run directory; by default STEPWATCH_DIR, or ./stepwatch-runs.
+        rank: By default the launcher's.
+        world_size: By default the launcher's.
+        stage: Marks ranks that do the same work; ranks are compared only within a stage.
+        max_duration: Where training ends: "3ep", "500ba", "2000000tok" or "80000sp".
+        ignore_keys: Shell globs for keys that are not to be recorded.
+        strict: Raise `stepwatch.Error` for what cannot be recorded, instead of warning.
+        attach: Add to an existing run without opening a new attempt.
+    """
+    problems: list[str] = []
+
+    def checked(what: str, value: Any, convert: Callable[[Any], Any], default: Any = None) -> Any:
+        try:
+            return default if value is None else convert(value)
+        except Exception:
+            problems.append(f"{what}={_excerpt(value)} is not valid and is ignored")
+            return default
+
+    options = {
+        "name": checked("name", name, to_text),
+        "project": checked("project", project, to_text),
+        "tags": checked("tags", tags, _to_texts, []),
+        "rank": checked("rank", rank, _to_int32),
+        "world_size": checked("world_size", world_size, _to_int32),
+        "stage": checked("stage", stage, to_text),
+        "max_duration": checked("max_duration", max_duration, to_text),
+        "ignore_keys": checked("ignore_keys", ignore_keys, _to_texts, []),
+        "strict": bool(strict),
+        "attach": bool(attach),
+    }
+    directory = checked("dir", dir, lambda path: os.fsencode(os.path.expanduser(path)))
+    if strict and problems:
+        raise Error(problems[0])
+    run = Run()
+    run._start(options, directory)
+    for problem in problems:
+        run._reject(0, problem, problem)
+    if config is not None:
+        run._log_fields(_CONFIG, "config", config)
+    return run
+
+
+def _attach(project: str, name: str, directory: str, rank: int) -> Run:
+    return init(name, project=project, dir=directory, rank=rank, attach=True)
+
+
+def _to_texts(values: Iterable[object]) -> list[str]:
+    return [to_text(value) for value in ([values] if isinstance(values, str) else values)]
+
+
+def _to_int32(value: Any) -> int:
+    number = int(value)
+    if abs(number) > _INT32_MAX:
+        raise OverflowError
+    return number
+
+
+def _excerpt(value: object) -> str:
+    return f"'{to_text(value)[:40]}'"
+
+
+def _flush_open_runs() -> None:
+    for run in list(_open_runs):
+        with contextlib.suppress(Error):
+            run._flush()
+
+
+def _forget_parents_values() -> None:
+    for run in list(_runs_with_pending_values):
+        run._pending.discard()
+        run._track_pending()
+
+
+os.register_at_fork(after_in_child=_forget_parents_values)

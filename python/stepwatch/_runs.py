@@ -1,0 +1,70 @@
+"""The reading API."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from stepwatch._scalars import to_text
+from stepwatch._table import Cells, Column, Integers, Reals, Table
+
+_Result = TypeVar("_Result")
+
+
+def _after_warning(reply: tuple[_Result, list[str]]) -> _Result:
+    result, problems = reply
+    for problem in problems:
+        warnings.warn(f"stepwatch: {problem}", stacklevel=3)
+    return result
+
+
+class Runs:
+    """The runs in a directory, from `stepwatch.open`. Each call sees the latest data.
+
+    A run is given as its name, or as "project/name". Failures raise `stepwatch.Error`.
+    """
+
+    def __init__(self, dir: str | os.PathLike[str] | None) -> None:  # noqa: A002
+        # Imported here, so that a process that only records never loads SQLite.
+        from stepwatch import _reader
+
+        self._reader = _reader
+        path = os.fsencode(dir) if dir else _reader.default_directory()
+        self._directory = os.path.abspath(os.path.expanduser(path))
+
+    def __repr__(self) -> str:
+        return f"<stepwatch.Runs in {os.fsdecode(self._directory)}>"
+
+    def sql(self, query: str, parameters: Sequence[str | float | None] = ()) -> Table:
+        """Run one SELECT over the views. Each `?` in it takes the next of `parameters`."""
+        names, columns = _after_warning(self._reader.sql(self._directory, query, list(parameters)))
+        return Table({name: Cells(cells) for name, cells in zip(names, columns, strict=True)})
+
+    def history(self, run: str, keys: Iterable[str] | None = None) -> Table:
+        """Current points as step, rank, time and a column for each key; by default all logged."""
+        given = [keys] if isinstance(keys, str) else keys
+        wanted = None if given is None else list(dict.fromkeys(map(to_text, given)))
+        reply = self._reader.history(self._directory, to_text(run), wanted)
+        names, steps, ranks, times, values = _after_warning(reply)
+        columns: dict[str, Column] = {"step": Integers(steps), "rank": Integers(ranks), "time": Reals(times)}
+        for key, (numbers, present) in zip(names, values, strict=True):
+            name = key
+            while name in columns:
+                name += "_"
+            columns[name] = Reals(numbers, present)
+        return Table(columns)
+
+    def diagnose(self, run: str) -> dict[str, Any]:
+        """What `stepwatch diagnose --json` prints."""
+        diagnosis: dict[str, Any] = json.loads(
+            _after_warning(self._reader.diagnose(self._directory, to_text(run)))
+        )
+        return diagnosis
+
+
+def open(dir: str | os.PathLike[str] | None = None) -> Runs:  # noqa: A001, A002
+    """Read the runs in a directory; by default STEPWATCH_DIR, or ./stepwatch-runs."""
+    return Runs(dir)

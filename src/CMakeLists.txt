@@ -1,0 +1,65 @@
+# Each folder is a library. What a folder may include is what it links here.
+function(add_part name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/(main|api)\\.cpp$")
+  add_library(stepwatch_${name} STATIC ${sources})
+  target_link_libraries(stepwatch_${name} PUBLIC ${ARGN})
+endfunction()
+
+add_part(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+target_include_directories(stepwatch_base PUBLIC . ../include ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(stepwatch_base PUBLIC STEPWATCH_VERSION="${PROJECT_VERSION}")
+
+add_part(journal stepwatch_base PkgConfig::zstd)
+add_part(recorder stepwatch_journal)
+add_part(importers stepwatch_journal ${CSV_LIBRARY})
+add_part(store stepwatch_journal SQLite::SQLite3)
+add_part(analysis stepwatch_base)
+add_part(query stepwatch_store stepwatch_analysis)
+add_part(cli stepwatch_query stepwatch_importers)
+
+# The column codec's loops are written to be vectorised.
+set_source_files_properties(journal/columns.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+add_executable(stepwatch_program cli/main.cpp)
+set_target_properties(stepwatch_program PROPERTIES OUTPUT_NAME stepwatch)
+target_link_libraries(stepwatch_program PRIVATE stepwatch_cli CLI11::CLI11)
+if(SKBUILD)
+  set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
+endif()
+install(TARGETS stepwatch_program)
+
+# Code that installs exit and signal handlers must never be unloaded.
+set(resident_library LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+
+add_library(stepwatch SHARED recorder/api.cpp)
+set_target_properties(stepwatch PROPERTIES SOVERSION 0)
+target_compile_features(stepwatch INTERFACE cxx_std_20)
+target_include_directories(stepwatch INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(stepwatch PRIVATE stepwatch_recorder)
+target_link_options(stepwatch PRIVATE ${resident_library})
+if(NOT SKBUILD)
+  install(TARGETS stepwatch EXPORT stepwatch)
+  install(EXPORT stepwatch NAMESPACE stepwatch:: FILE stepwatchConfig.cmake
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/stepwatch)
+  install(DIRECTORY ../include/stepwatch TYPE INCLUDE)
+endif()
+
+if(STEPWATCH_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+  function(add_extension name)
+    add_library(python_${name} MODULE python/${name}_module.cpp)
+    set_target_properties(python_${name} PROPERTIES PREFIX _ OUTPUT_NAME ${name} SUFFIX .abi3.so)
+    target_compile_definitions(python_${name} PRIVATE Py_LIMITED_API=0x030A0000)
+    target_compile_options(python_${name} PRIVATE -fno-plt)
+    target_link_libraries(python_${name} PRIVATE Python::Module ${ARGN})
+    target_link_options(python_${name} PRIVATE ${resident_library})
+    install(TARGETS python_${name} DESTINATION ${STEPWATCH_PYTHON_DIR}/stepwatch)
+  endfunction()
+
+  add_extension(recorder stepwatch_recorder)
+  add_extension(reader stepwatch_query)
+  install(DIRECTORY ../python/stepwatch DESTINATION ${STEPWATCH_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
+endif()

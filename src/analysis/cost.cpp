@@ -1,0 +1,82 @@
+#include "analysis/cost.h"
+
+#include <algorithm>
+#include <array>
+
+#include "analysis/replay.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+struct PassTotals {
+  std::array<double, 2> seconds{};  // forward, backward
+  std::array<size_t, 2> count{};
+};
+
+}  // namespace
+
+CostModel::CostModel(const Workload& workload) : workload_(workload) {
+  const Scenario as_it_ran{workload.own};
+  for (size_t step = 0; step < workload.step_count(); ++step) {
+    const double path = critical_path(as_it_ran, step);
+    actual_.push_back(std::max(workload.step_seconds[step], path));
+    overhead_.push_back(actual_.back() - path);
+  }
+}
+
+Sample CostModel::step_seconds(const Scenario& scenario) const {
+  Sample seconds(workload_.step_count());
+  for (size_t step = 0; step < seconds.size(); ++step) {
+    seconds[step] = overhead_[step] + critical_path(scenario, step);
+  }
+  return seconds;
+}
+
+double CostModel::critical_path(const Scenario& scenario, size_t step) const {
+  const auto scale_of = [&](size_t rank) {
+    const double actual = workload_.own(rank, step);
+    return actual > 0 ? scenario.own(rank, step) / actual : 1.0;
+  };
+  std::vector<PassTotals> totals;
+  std::optional<Sample> done_at;
+  if (!workload_.timings.passes.empty()) {
+    const std::vector<Pass>& passes = workload_.timings.passes[step];
+    totals.resize(workload_.rank_count());
+    for (const Pass& pass : passes) {
+      totals[pass.rank].seconds[pass.backward ? 1 : 0] += pass.seconds;
+      ++totals[pass.rank].count[pass.backward ? 1 : 0];
+    }
+    const bool even = !scenario.even_microbatches.empty() && scenario.even_microbatches[step];
+    done_at = replay_pipeline(workload_, passes, [&](const Pass& pass) {
+      const PassTotals& total = totals[pass.rank];
+      const size_t direction = pass.backward ? 1 : 0;
+      const double average = total.seconds[direction] / static_cast<double>(total.count[direction]);
+      return scale_of(pass.rank) * (even ? average : pass.seconds);
+    });
+  }
+
+  double last_arrival = 0;
+  for (size_t rank = 0; rank < workload_.rank_count(); ++rank) {
+    if (!workload_.timings.has(rank, step)) continue;
+    double arrival = scenario.own(rank, step);
+    if (done_at) {
+      const double in_passes = scale_of(rank) * (totals[rank].seconds[0] + totals[rank].seconds[1]);
+      arrival = (*done_at)[rank] + std::max(arrival - in_passes, 0.0);
+    }
+    last_arrival = std::max(last_arrival, arrival);
+  }
+  return last_arrival;
+}
+
+Cost cost_between(const Sample& faulty, const Sample& repaired, size_t first_step) {
+  double taken = 0;
+  double needed = 0;
+  for (size_t step = first_step; step < faulty.size(); ++step) {
+    taken += faulty[step];
+    needed += repaired[step];
+  }
+  if (needed <= 0 || taken <= needed) return {};
+  return {taken / needed, taken - needed};
+}
+
+}  // namespace stepwatch::analysis

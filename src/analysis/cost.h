@@ -1,0 +1,42 @@
+// What a fault costs: the job as it ran, against the job with that fault repaired.
+#pragma once
+
+#include "analysis/workload.h"
+
+namespace stepwatch::analysis {
+
+// The job with other amounts of own work.
+struct Scenario {
+  Grid own;
+  // In these steps all of a rank's microbatches take the same time.
+  std::vector<bool> even_microbatches{};
+};
+
+struct Cost {
+  double slowdown = 1;
+  double lost_seconds = 0;
+};
+
+class CostModel {
+ public:
+  explicit CostModel(const Workload& workload);
+
+  // How long each step takes. A step ends when its slowest rank arrives or, under a pipeline, when
+  // the replay does; whatever else the real step held stays as it was.
+  Sample step_seconds(const Scenario& scenario) const;
+
+  // The steps as they ran.
+  const Sample& actual_step_seconds() const { return actual_; }
+
+ private:
+  double critical_path(const Scenario& scenario, size_t step) const;
+
+  const Workload& workload_;
+  Sample actual_;
+  Sample overhead_;
+};
+
+// Over the steps from `first_step` on.
+Cost cost_between(const Sample& faulty, const Sample& repaired, size_t first_step = 0);
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,215 @@
+#include "analysis/data_imbalance.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "analysis/change_point.h"
+#include "analysis/expectation.h"
+#include "analysis/phase_shares.h"
+#include "analysis/wording.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+constexpr double kLeastSlowdown = 1.05;
+constexpr double kSlowdownWorthANote = 1.25;
+constexpr double kLeastSpread = 0.05;
+constexpr double kLeastSpreadOnSharedCpus = 0.2;
+constexpr double kLeastCorrelation = 0.75;
+constexpr size_t kLeastPairs = 16;
+
+// Two measures of the same piece of work, each relative to what is usual. Data that is longer
+// raises both; a pause hits one of them.
+struct Pairs {
+  Sample first;
+  Sample second;
+  std::string what;
+
+  void add(double a, double b) {
+    if (std::isnan(a + b)) return;
+    first.push_back(a);
+    second.push_back(b);
+  }
+
+  // Wide enough to see a distribution in which only one batch in ten is long.
+  double spread() const {
+    constexpr double kDeviationsBetween = 3.29;
+    const auto of = [](const Sample& sample) {
+      return (quantile(sample, 0.95) - quantile(sample, 0.05)) / kDeviationsBetween;
+    };
+    return std::min(of(first), of(second));
+  }
+
+  // Where most batches are alike, their noise would drown the few that are not.
+  double correlation() const {
+    Pairs long_ones;
+    for (size_t i = 0; i < first.size(); ++i) {
+      if (std::abs(first[i] + second[i]) > 2 * kLeastSpread) long_ones.add(first[i], second[i]);
+    }
+    const double among_all = rank_correlation(first, second);
+    if (long_ones.first.size() < kLeastPairs) return among_all;
+    return std::max(among_all, agreement(long_ones));
+  }
+
+  static double agreement(const Pairs& pairs) {
+    size_t alike = 0;
+    for (size_t i = 0; i < pairs.first.size(); ++i) {
+      const double ratio = pairs.first[i] / pairs.second[i];
+      if (ratio > 0.5 && ratio < 2) ++alike;
+    }
+    return static_cast<double>(alike) / static_cast<double>(pairs.first.size());
+  }
+};
+
+Pairs pairs_of(const Workload& workload, const Grid& a, const Grid& b, const Indexes& steps,
+               std::string what) {
+  Pairs pairs{.what = std::move(what)};
+  for (const Stage& stage : workload.stages) {
+    if (stage.ranks.size() < 2) continue;
+    const Indexes ranks = thinned(stage.ranks, 64);
+    for (const size_t step : steps) {
+      const auto usual_a = static_cast<float>(median(sample_of(workload, a, ranks, {&step, 1})));
+      const auto usual_b = static_cast<float>(median(sample_of(workload, b, ranks, {&step, 1})));
+      for (const size_t rank : ranks) {
+        if (!workload.timings.has(rank, step)) continue;
+        pairs.add(score(a(rank, step), usual_a), score(b(rank, step), usual_b));
+      }
+    }
+  }
+  return pairs;
+}
+
+// A sum over many microbatches hides how much they differ, and a pipeline pays for each.
+Pairs pairs_of_passes(const Workload& workload, const Indexes& steps) {
+  Pairs pairs{.what = "a microbatch's forward and backward times"};
+  for (const size_t step : thinned(steps, 30)) {
+    std::map<std::pair<uint32_t, int32_t>, std::array<Sample, 2>> by_place;
+    for (const Pass& pass : workload.timings.passes[step]) {
+      by_place[{pass.rank, pass.model_chunk}][pass.backward ? 1 : 0].push_back(pass.seconds);
+    }
+    for (const auto& [place, seconds] : by_place) {
+      const auto& [forward, backward] = seconds;
+      const double usual_forward = median(forward);
+      const double usual_backward = median(backward);
+      for (size_t i = 0; i < std::min(forward.size(), backward.size()); ++i) {
+        pairs.add(score(static_cast<float>(forward[i]), static_cast<float>(usual_forward)),
+                  score(static_cast<float>(backward[i]), static_cast<float>(usual_backward)));
+      }
+    }
+  }
+  return pairs;
+}
+
+std::vector<Pairs> gather_pairs(const Workload& workload, const Scenario& scenario,
+                                const Indexes& steps) {
+  const Timings& timings = workload.timings;
+  std::vector<Pairs> all;
+  if (!timings.work_units.empty()) {
+    all.push_back(pairs_of(workload, timings.work_units, scenario.own, steps,
+                           "a rank's work units and its own work"));
+  }
+  if (!timings.passes.empty()) all.push_back(pairs_of_passes(workload, steps));
+
+  std::vector<std::pair<double, const Phase*>> largest;
+  const Indexes ranks = thinned(workload.stages[0].ranks, 16);
+  for (const size_t index : workload.own_phases) {
+    const Phase& phase = timings.phases[index];
+    if (phase.role != Phase::Role::kWork || phase.name == "data") continue;
+    const bool is_pass = phase.name == "forward" || phase.name == "backward";
+    largest.emplace_back(is_pass ? INFINITY : typical(workload, phase.seconds, {ranks, steps}), &phase);
+  }
+  std::ranges::stable_sort(largest, std::greater{}, [](const auto& one) { return one.first; });
+  if (largest.size() >= 2) {
+    const Phase& a = *largest[0].second;
+    const Phase& b = *largest[1].second;
+    all.push_back(pairs_of(workload, a.seconds, b.seconds, steps,
+                           fmt::format("a rank's {} and {} times", a.name, b.name)));
+  }
+  return all;
+}
+
+Scenario evened_out(const Workload& workload, const Scenario& scenario, size_t first_step) {
+  Scenario even{scenario.own, std::vector<bool>(workload.step_count())};
+  for (size_t step = first_step; step < workload.step_count(); ++step) {
+    even.even_microbatches[step] = true;
+    for (const Stage& stage : workload.stages) {
+      const double share = mean(sample_of(workload, scenario.own, stage.ranks, {&step, 1}));
+      for (const size_t rank : stage.ranks) {
+        if (workload.timings.has(rank, step)) even.own(rank, step) = static_cast<float>(share);
+      }
+    }
+  }
+  return even;
+}
+
+size_t count_slowest_ranks(const Workload& workload, const Grid& own, std::span<const size_t> steps) {
+  std::set<size_t> slowest;
+  for (const Stage& stage : workload.stages) {
+    for (const size_t step : steps) {
+      slowest.insert(*std::ranges::max_element(stage.ranks, {}, [&](size_t rank) {
+        return workload.timings.has(rank, step) ? own(rank, step) : 0;
+      }));
+    }
+  }
+  return slowest.size();
+}
+
+}  // namespace
+
+void find_data_imbalance(const Workload& workload, const CostModel& model, Scenario& scenario,
+                         Diagnosis& diagnosis) {
+  const Sample uneven_seconds = model.step_seconds(scenario);
+  const Sample even_seconds = model.step_seconds(evened_out(workload, scenario, 0));
+  Sample waste;
+  for (const size_t step : workload.judged) {
+    waste.push_back(score(static_cast<float>(uneven_seconds[step]),
+                          static_cast<float>(even_seconds[step])));
+  }
+  // It may have begun with a change in the data.
+  const auto rise = find_lasting_rise(waste, std::log(kLeastSlowdown));
+  const bool began_later = rise && rise->before < rise->after / 2;
+  const auto steps = std::span(workload.judged).subspan(began_later ? rise->at : 0);
+  const size_t onset = began_later ? steps.front() : 0;
+  const Cost cost = cost_between(uneven_seconds, even_seconds, onset);
+  if (cost.slowdown < kLeastSlowdown) return;
+
+  const std::string rotation =
+      fmt::format("{} of {} ranks were the slowest of their peers in some step",
+                  count_slowest_ranks(workload, scenario.own, steps), workload.rank_count());
+  for (const Pairs& pairs : gather_pairs(workload, scenario, thinned(steps, 200))) {
+    if (pairs.first.size() < kLeastPairs ||
+        pairs.spread() < (workload.shares_cpus ? kLeastSpreadOnSharedCpus : kLeastSpread) ||
+        pairs.correlation() < kLeastCorrelation) {
+      continue;
+    }
+    diagnosis.findings.push_back(
+        {.kind = kind::kDataImbalance,
+         .since_step = workload.timings.steps[onset].number,
+         .slowdown = cost.slowdown,
+         .lost_seconds = cost.lost_seconds,
+         .summary = "Ranks get uneven amounts of data, and each step waits for the one that got "
+                    "most. No rank is at fault.",
+         .evidence = {capitalized(rotation) + ".",
+                      fmt::format("{} vary by about {} and rise together (rank correlation "
+                                  "{:.2f}), as they do when sequence lengths differ.",
+                                  capitalized(pairs.what), percent(pairs.spread()),
+                                  rank_correlation(pairs.first, pairs.second))},
+         .advice = "Pack or bucket sequences so that every rank and microbatch gets the same work. "
+                   "Attention grows with the square of a sequence's length, so balance that too."});
+    scenario = evened_out(workload, scenario, onset);
+    return;
+  }
+  if (cost.slowdown >= kSlowdownWorthANote && !workload.shares_cpus) {
+    diagnosis.notes.push_back(fmt::format(
+        "{}, and steps take {} longer than with even work. Nothing ties that to the data, so it "
+        "may be pauses such as garbage collection. To tell, time forward and backward apart, or "
+        "give each step its work_units.",
+        capitalized(rotation), percent(cost.slowdown - 1)));
+  }
+}
+
+}  // namespace stepwatch::analysis

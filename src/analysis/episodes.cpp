@@ -1,0 +1,149 @@
+#include "analysis/episodes.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace stepwatch::analysis {
+namespace {
+
+constexpr std::array kLevels{0.02F, 0.035F, 0.06F, 0.1F, 0.17F, 0.3F, 0.5F};
+// The share of healthy jobs in which chance may pass for an episode.
+constexpr double kFalseAlarmRate = 1e-4;
+// However clean the other ranks are, any step can be hit by something.
+constexpr double kLeastChance = 0.004;
+
+// The weight of evidence, as a log likelihood ratio, that one step gives for a fault.
+struct Weights {
+  explicit Weights(double chance) {
+    const double with_fault = std::min(0.75 + chance / 2, 0.97);
+    above = std::log(with_fault / chance);
+    below = std::log((1 - with_fault) / (1 - chance));
+  }
+
+  double above;
+  double below;
+};
+
+struct Candidate {
+  Episode episode;
+  double evidence;
+};
+
+class LevelTest {
+ public:
+  LevelTest(const Workload& workload, const Grid& scores, float level)
+      : workload_(workload),
+        scores_(scores),
+        level_(level),
+        above_before_(workload.judged.size() + 1),
+        seen_before_(workload.judged.size() + 1) {
+    // Ranks that may be at fault must not set the standard for the others.
+    Sample counts(workload.rank_count());
+    for (size_t rank = 0; rank < counts.size(); ++rank) {
+      for (const size_t step : workload.judged) counts[rank] += scores(rank, step) > level ? 1 : 0;
+    }
+    Sample sorted = counts;
+    std::ranges::sort(sorted);
+    const double usual = sorted[(sorted.size() - 1) / 2];
+    for (size_t rank = 0; rank < counts.size(); ++rank) {
+      is_ordinary_.push_back(counts[rank] <= 1.5 * usual + 3 * std::sqrt(usual) + 3);
+      if (!is_ordinary_[rank]) continue;
+      for (size_t i = 0; i < workload.judged.size(); ++i) {
+        const float score = scores(rank, workload.judged[i]);
+        above_before_[i + 1] += score > level ? 1 : 0;
+        seen_before_[i + 1] += std::isnan(score) ? 0 : 1;
+      }
+    }
+    std::partial_sum(above_before_.begin(), above_before_.end(), above_before_.begin());
+    std::partial_sum(seen_before_.begin(), seen_before_.end(), seen_before_.begin());
+    chance_ = std::max(kLeastChance, (above_before_.back() + 0.5) / (seen_before_.back() + 1));
+  }
+
+  // A cumulative sum of evidence that restarts at 0; each rise to a peak is a candidate.
+  void scan(size_t rank, double needed, std::vector<Candidate>& found) const {
+    if (chance_ >= 0.5) return;
+    const Weights weights(chance_);
+    double sum = 0;
+    double peak = 0;
+    Episode episode{rank, 0, 0};
+    const size_t count = workload_.judged.size();
+    for (size_t i = 0; i < count; ++i) {
+      const float score = scores_(rank, workload_.judged[i]);
+      if (!std::isnan(score)) sum += score > level_ ? weights.above : weights.below;
+      if (sum > peak) {
+        peak = sum;
+        episode.last = i + 1;
+      }
+      if (sum > 0 && sum > peak - 2 * needed && i + 1 < count) continue;
+      if (peak >= needed) {
+        if (const double local = evidence_for(episode); local >= needed) {
+          found.push_back({episode, local});
+        }
+      }
+      sum = peak = 0;
+      episode.first = i + 1;
+    }
+  }
+
+ private:
+  // Noise comes and goes, so the others' rate during the episode counts if it is the higher.
+  double evidence_for(const Episode& episode) const {
+    double above = 0;
+    double seen = 0;
+    for (size_t i = episode.first; i < episode.last; ++i) {
+      const float score = scores_(episode.rank, workload_.judged[i]);
+      above += score > level_ ? 1 : 0;
+      seen += std::isnan(score) ? 0 : 1;
+    }
+    const double own = is_ordinary_[episode.rank] ? 1 : 0;
+    const double others_above =
+        above_before_[episode.last] - above_before_[episode.first] - own * above;
+    const double others_seen = seen_before_[episode.last] - seen_before_[episode.first] - own * seen;
+    const Weights weights(std::clamp(others_above / (others_seen + 1), chance_, 0.9));
+    return above * weights.above + (seen - above) * weights.below;
+  }
+
+  const Workload& workload_;
+  const Grid& scores_;
+  float level_;
+  std::vector<bool> is_ordinary_;
+  Sample above_before_;  // among ordinary ranks, before each judged step
+  Sample seen_before_;
+  double chance_;
+};
+
+// Where levels disagree about a stretch, the one with most evidence dates it best.
+void keep_strongest(std::vector<Candidate> candidates, std::vector<Episode>& episodes) {
+  // Among equals the highest level, which noise before the onset is least likely to reach.
+  std::ranges::reverse(candidates);
+  std::ranges::stable_sort(candidates, std::greater{}, &Candidate::evidence);
+  std::vector<Episode> kept;
+  for (const Candidate& candidate : candidates) {
+    const auto overlaps = [&](const Episode& other) {
+      return candidate.episode.first < other.last && other.first < candidate.episode.last;
+    };
+    if (std::ranges::none_of(kept, overlaps)) kept.push_back(candidate.episode);
+  }
+  std::ranges::sort(kept, {}, &Episode::first);
+  episodes.insert(episodes.end(), kept.begin(), kept.end());
+}
+
+}  // namespace
+
+std::vector<Episode> find_episodes(const Workload& workload, const Grid& scores) {
+  const auto chances = static_cast<double>(workload.rank_count() * workload.judged.size());
+  const double needed = std::log(chances / kFalseAlarmRate);
+  std::vector<std::vector<Candidate>> candidates(workload.rank_count());
+  for (const float level : kLevels) {
+    const LevelTest test(workload, scores, level);
+    for (size_t rank = 0; rank < candidates.size(); ++rank) {
+      test.scan(rank, needed, candidates[rank]);
+    }
+  }
+  std::vector<Episode> episodes;
+  for (auto& of_rank : candidates) keep_strongest(std::move(of_rank), episodes);
+  return episodes;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,21 @@
+// Finds the stretches of steps in which a rank is slower than chance allows.
+#pragma once
+
+#include <vector>
+
+#include "analysis/workload.h"
+
+namespace stepwatch::analysis {
+
+struct Episode {
+  size_t rank;
+  size_t first;  // places in Workload::judged
+  size_t last;   // one past the end
+};
+
+// `scores` is log(own work / expected). The test assumes nothing about the shape of the noise: for
+// each of several levels it compares how often the rank scores above that level with how often
+// the other ranks do. Episodes come by rank, then in order, and do not overlap.
+std::vector<Episode> find_episodes(const Workload& workload, const Grid& scores);
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,96 @@
+#include "analysis/expectation.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace stepwatch::analysis {
+namespace {
+
+// Follows the rest of the job, so that a slowdown of everyone is not held against one rank.
+void expect_from_history(const Workload& workload, Grid& expected) {
+  constexpr size_t kEarlySteps = 15;
+  const auto early = std::span(workload.judged).first(std::min(kEarlySteps, workload.judged.size()));
+  Sample baseline(workload.rank_count());
+  for (size_t rank = 0; rank < baseline.size(); ++rank) {
+    baseline[rank] = median(sample_of(workload, workload.own, {&rank, 1}, early));
+  }
+  std::vector<float> drifts;
+  for (size_t step = 0; step < workload.step_count(); ++step) {
+    const auto drift_of = [&](size_t rank) {
+      return static_cast<float>(workload.own(rank, step) / baseline[rank]);
+    };
+    drifts.clear();
+    for (size_t rank = 0; rank < baseline.size(); ++rank) {
+      if (std::isfinite(drift_of(rank))) drifts.push_back(drift_of(rank));
+    }
+    if (drifts.size() < 2) continue;
+    const MedianOfOthers others(drifts);
+    for (const Stage& stage : workload.stages) {
+      const size_t rank = stage.ranks[0];
+      if (stage.ranks.size() == 1 && std::isfinite(drift_of(rank))) {
+        expected(rank, step) = static_cast<float>(baseline[rank]) * others.without(drift_of(rank));
+      }
+    }
+  }
+}
+
+// The exponent with which own work follows work units, from how both vary within each rank.
+std::optional<double> fit_exponent(const Workload& workload, const Grid& expected,
+                                   const Grid& peer_units) {
+  constexpr double kLeastVariance = 1e-5;
+  double covariance = 0;
+  double variance = 0;
+  size_t count = 0;
+  const Indexes steps = thinned(workload.judged, 500);
+  for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+    Sample units;
+    Sample times;
+    for (const size_t step : steps) {
+      const float x = score(workload.timings.work_units(rank, step), peer_units(rank, step));
+      const float y = score(workload.own(rank, step), expected(rank, step));
+      if (std::isnan(x + y)) continue;
+      units.push_back(x);
+      times.push_back(y);
+    }
+    const double centre = mean(units);
+    for (size_t i = 0; i < units.size(); ++i, ++count) {
+      covariance += (units[i] - centre) * times[i];
+      variance += (units[i] - centre) * (units[i] - centre);
+    }
+  }
+  if (variance <= kLeastVariance * static_cast<double>(count)) return std::nullopt;
+  return std::clamp(covariance / variance, 0.0, 2.0);
+}
+
+void allow_for_work_units(const Workload& workload, Grid& expected) {
+  const Grid peer_units = median_of_peers(workload, workload.timings.work_units);
+  const auto exponent = fit_exponent(workload, expected, peer_units);
+  for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+    for (size_t step = 0; step < workload.step_count(); ++step) {
+      const float share = score(workload.timings.work_units(rank, step), peer_units(rank, step));
+      if (std::isnan(share)) continue;
+      // With nothing to fit, more units excuse a rank, and fewer do not accuse it.
+      expected(rank, step) *=
+          std::exp(exponent ? static_cast<float>(*exponent) * share : std::max(share, 0.0F));
+    }
+  }
+}
+
+}  // namespace
+
+Grid expected_own_work(const Workload& workload) {
+  Grid expected = median_of_peers(workload, workload.own);
+  if (std::ranges::any_of(workload.stages, [](auto& stage) { return stage.ranks.size() == 1; })) {
+    expect_from_history(workload, expected);
+  }
+  if (!workload.timings.work_units.empty()) allow_for_work_units(workload, expected);
+  return expected;
+}
+
+float score(float actual, float expected) {
+  // Keeps the ratio finite where there is next to no work.
+  constexpr float kFloor = 1e-6F;
+  return std::log((actual + kFloor) / (expected + kFloor));
+}
+
+}  // namespace stepwatch::analysis

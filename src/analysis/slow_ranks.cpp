@@ -1,0 +1,213 @@
+#include "analysis/slow_ranks.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/episodes.h"
+#include "analysis/expectation.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+// Effects are log ratios of own work to expected.
+constexpr double kMildEffect = 0.035;
+constexpr double kMildEffectWithFewPeers = 0.045;
+constexpr double kClearEffect = 0.08;
+constexpr double kClearEffectOnSharedCpus = 0.18;
+constexpr double kGrossEffect = 0.4;
+
+constexpr size_t kStepsForClearEffect = 5;
+constexpr size_t kStepsForMildEffect = 30;
+constexpr size_t kStepsOnceOver = 10;
+constexpr size_t kStepsOnSharedCpus = 12;
+constexpr size_t kWarmUpSteps = 25;
+
+constexpr double kLeastShareOfStep = 0.015;
+constexpr double kLeastShareOfRunOnceOver = 0.005;
+constexpr double kLeastExcessSeconds = 200e-6;
+
+class Judge {
+ public:
+  Judge(const Workload& workload, const Grid& expected)
+      : workload_(workload),
+        expected_(expected),
+        scores_(workload.rank_count(), workload.step_count(), NAN),
+        all_ranks_(workload.rank_count()),
+        run_seconds_(std::accumulate(workload.step_seconds.begin(), workload.step_seconds.end(), 0.0)) {
+    std::iota(all_ranks_.begin(), all_ranks_.end(), 0);
+    for (const size_t rank : all_ranks_) {
+      for (const size_t step : workload.judged) {
+        scores_(rank, step) = score(workload.own(rank, step), expected(rank, step));
+      }
+    }
+  }
+
+  const Grid& scores() const { return scores_; }
+
+  std::span<const size_t> steps_of(const Episode& episode) const {
+    return std::span(workload_.judged).subspan(episode.first, episode.last - episode.first);
+  }
+
+  // A few ordinary steps at the very end are too few to say that it is over.
+  bool is_ongoing(const Episode& episode) const {
+    const size_t after = workload_.judged.size() - episode.last;
+    return after <= std::max<size_t>(2, std::min<size_t>((episode.last - episode.first) / 8, 20));
+  }
+
+  bool is_blameworthy(const Episode& episode) const {
+    const double effect = effect_of(episode.rank, thinned(steps_of(episode), 2000));
+    return effect >= least_effect(episode) && is_long_enough(episode) && is_costly(episode) &&
+           stands_out(episode, effect) && is_own_change(episode, effect);
+  }
+
+ private:
+  double effect_of(size_t rank, std::span<const size_t> steps) const {
+    return winsorized_mean(sample_of(workload_, scores_, {&rank, 1}, steps));
+  }
+
+  double least_effect(const Episode& episode) const {
+    if (workload_.shares_cpus) return kClearEffectOnSharedCpus;
+    const size_t length = episode.last - episode.first;
+    if (length < std::min(kStepsForMildEffect, std::max<size_t>(15, workload_.judged.size() * 4 / 5))) {
+      return kClearEffect;
+    }
+    return workload_.stage_of(episode.rank).ranks.size() < 4 ? kMildEffectWithFewPeers : kMildEffect;
+  }
+
+  bool is_long_enough(const Episode& episode) const {
+    const size_t length = episode.last - episode.first;
+    const size_t total = workload_.judged.size();
+    if (workload_.shares_cpus && length < std::min(kStepsOnSharedCpus, total / 2)) return false;
+    if (is_ongoing(episode)) return length >= kStepsForClearEffect;
+    const bool is_warm_up = episode.first == 0 && length <= kWarmUpSteps && length * 2 < total;
+    return length >= kStepsOnceOver && !is_warm_up;
+  }
+
+  bool is_costly(const Episode& episode) const {
+    Sample excesses;
+    Sample shares;
+    for (const size_t step : steps_of(episode)) {
+      const double excess = workload_.own(episode.rank, step) - expected_(episode.rank, step);
+      if (std::isnan(excess) || workload_.step_seconds[step] <= 0) continue;
+      excesses.push_back(excess);
+      shares.push_back(excess / workload_.step_seconds[step]);
+    }
+    const double excess = winsorized_mean(excesses);
+    const double total = excess * static_cast<double>(excesses.size());
+    return excess >= kLeastExcessSeconds && winsorized_mean(shares) >= kLeastShareOfStep &&
+           (is_ongoing(episode) || total >= kLeastShareOfRunOnceOver * run_seconds_);
+  }
+
+  // Healthy ranks differ lastingly too, and the slowest of many is some way out.
+  bool stands_out(const Episode& episode, double effect) const {
+    constexpr size_t kRanksForSpread = 7;
+    const Indexes steps = thinned(steps_of(episode), 200);
+    Sample others;
+    for (const size_t rank : thinned(all_ranks_, 128)) {
+      const double other = rank == episode.rank ? NAN : effect_of(rank, steps);
+      if (!std::isnan(other)) others.push_back(other);
+    }
+    // A slow core slows whichever ranks share it, so one of them must be well past the next.
+    if (workload_.shares_cpus && effect < kGrossEffect && !is_off_cpu(episode.rank, steps) &&
+        effect - quantile(others, 0.9) < kClearEffect) {
+      return false;
+    }
+    if (others.size() < kRanksForSpread || effect >= kGrossEffect) return true;
+    const double deviations = 1.2 + std::sqrt(2 * std::log(static_cast<double>(all_ranks_.size())));
+    return effect > deviations * spread_of_healthy(std::move(others));
+  }
+
+  // From the faster half alone, as other ranks may be slow as well.
+  static double spread_of_healthy(Sample effects) {
+    constexpr double kDeviationsBetweenQuantiles = 1.028;  // 10% and 40% of a normal distribution
+    return std::min(robust_spread(effects), 1.5 * (quantile(effects, 0.4) - quantile(effects, 0.1)) /
+                                                kDeviationsBetweenQuantiles);
+  }
+
+  // Sleeping or waiting for I/O is not something that a neighbour on the same core can cause.
+  bool is_off_cpu(size_t rank, const Indexes& steps) const {
+    const Grid& cpu = workload_.timings.cpu_seconds;
+    if (cpu.empty()) return false;
+    const auto typical = [&](const Grid& grid, std::span<const size_t> ranks) {
+      return median(sample_of(workload_, grid, ranks, steps));
+    };
+    const Indexes peers = thinned(workload_.stage_of(rank).ranks, 32);
+    const double excess = typical(workload_.own, {&rank, 1}) - typical(expected_, {&rank, 1});
+    return typical(cpu, {&rank, 1}) - typical(cpu, peers) < excess / 3;
+  }
+
+  // With one peer, that peer getting faster looks the same as this rank getting slower.
+  bool is_own_change(const Episode& episode, double effect) const {
+    if (workload_.stage_of(episode.rank).ranks.size() > 2 || episode.first < kStepsForClearEffect) {
+      return true;
+    }
+    const auto typical = [&](std::span<const size_t> steps) {
+      return median(sample_of(workload_, workload_.own, {&episode.rank, 1}, thinned(steps, 500)));
+    };
+    const double before = typical(std::span(workload_.judged).first(episode.first));
+    return !(std::log(typical(steps_of(episode)) / before) < effect / 3);
+  }
+
+  const Workload& workload_;
+  const Grid& expected_;
+  Grid scores_;
+  Indexes all_ranks_;
+  double run_seconds_;
+};
+
+}  // namespace
+
+std::vector<SlowRank> find_slow_ranks(const Workload& workload, const Grid& expected) {
+  const Judge judge(workload, expected);
+  std::vector<SlowRank> slow_ranks;
+  for (Episode episode : find_episodes(workload, judge.scores())) {
+    if (!judge.is_blameworthy(episode)) continue;
+    if (slow_ranks.empty() || slow_ranks.back().rank != episode.rank) {
+      slow_ranks.push_back({episode.rank, {}, {}});
+    }
+    SlowRank& slow = slow_ranks.back();
+    slow.ongoing = judge.is_ongoing(episode);
+    const auto steps = judge.steps_of(episode);
+    slow.steps.insert(slow.steps.end(), steps.begin(), steps.end());
+    slow.stretches.emplace_back(episode.first == 0 ? 0 : steps.front(),
+                                slow.ongoing ? workload.step_count() : steps.back() + 1);
+  }
+  return slow_ranks;
+}
+
+Indexes count_starvation_as_work(Workload& workload) {
+  constexpr double kLeastShareOfOwnWork = 0.25;
+  constexpr double kTimesPeers = 5;
+  const Timings& timings = workload.timings;
+  if (timings.run_queue_seconds.empty()) return {};
+  const Indexes steps = thinned(workload.judged, 500);
+  Sample in_work(workload.rank_count());
+  Sample in_all(workload.rank_count());
+  Sample own(workload.rank_count());
+  for (size_t rank = 0; rank < own.size(); ++rank) {
+    const auto average = [&](const Grid& grid) {
+      const Sample sample = sample_of(workload, grid, {&rank, 1}, steps);
+      return sample.empty() ? 0 : mean(sample);
+    };
+    in_work[rank] = average(timings.run_queue_seconds);
+    in_all[rank] = in_work[rank] + average(timings.wait_run_queue_seconds);
+    own[rank] = average(workload.own);
+  }
+
+  Indexes starved;
+  for (size_t rank = 0; rank < own.size(); ++rank) {
+    if (in_work[rank] < kLeastShareOfOwnWork * own[rank]) continue;
+    Sample peers;
+    for (const size_t peer : thinned(workload.stage_of(rank).ranks, 64)) {
+      if (peer != rank) peers.push_back(in_all[peer]);
+    }
+    if (!(in_work[rank] > kTimesPeers * quantile(peers, 0.8))) continue;
+    starved.push_back(rank);
+    for (size_t step = 0; step < workload.step_count(); ++step) {
+      workload.own(rank, step) += timings.run_queue_seconds(rank, step);
+    }
+  }
+  return starved;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,90 @@
+#include "analysis/stage_imbalance.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/phase_shares.h"
+#include "analysis/wording.h"
+#include "base/text.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+// Layers come in whole numbers, so stages are never quite equal.
+constexpr double kHeavyRatio = 1.15;
+constexpr double kHeavyRatioOnSharedCpus = 1.3;
+constexpr double kLeastSlowdown = 1.04;
+
+}  // namespace
+
+std::optional<Finding> find_stage_imbalance(const Workload& workload, const CostModel& model,
+                                            Scenario& scenario) {
+  if (workload.stages.size() < 2) return std::nullopt;
+  const Indexes steps = thinned(workload.judged, 200);
+  Sample work;
+  for (const Stage& stage : workload.stages) {
+    work.push_back(typical(workload, scenario.own, {thinned(stage.ranks, 32), steps}));
+  }
+  Sample sorted = work;
+  std::ranges::sort(sorted);
+  const double usual = sorted[(sorted.size() - 1) / 2];
+  const double heavy_from = usual * (workload.shares_cpus ? kHeavyRatioOnSharedCpus : kHeavyRatio);
+  if (sorted.front() <= 0 || sorted.back() < heavy_from) return std::nullopt;
+
+  Scenario balanced = scenario;
+  const double even_share = mean(work);
+  Selection heavy{{}, steps};
+  Selection others{{}, steps};
+  std::vector<std::string> heavy_names;
+  for (size_t i = 0; i < work.size(); ++i) {
+    if (work[i] >= heavy_from) heavy_names.push_back(workload.stages[i].name);
+    for (const size_t rank : workload.stages[i].ranks) {
+      (work[i] >= heavy_from ? heavy : others).ranks.push_back(rank);
+      for (size_t step = 0; step < workload.step_count(); ++step) {
+        balanced.own(rank, step) *= static_cast<float>(even_share / work[i]);
+      }
+    }
+  }
+  const Cost cost = cost_between(model.step_seconds(scenario), model.step_seconds(balanced));
+  if (cost.slowdown < kLeastSlowdown) return std::nullopt;
+
+  const double excess = sorted.back() - usual;
+  const auto shares = compare_phases(workload, {thinned(heavy.ranks, 32), steps},
+                                     {thinned(others.ranks, 32), steps});
+  Finding finding{
+      .kind = kind::kStageImbalance,
+      .phase = dominant_phase(shares, excess),
+      .since_step = workload.timings.steps[0].number,
+      .slowdown = cost.slowdown,
+      .lost_seconds = cost.lost_seconds,
+      .advice = "Move layers from the heavy stage to the others. The last stage also computes the "
+                "loss and the output projection, so it usually needs fewer."};
+  Sample by_rank;
+  for (const size_t rank : heavy.ranks) {
+    finding.ranks.push_back(workload.timings.ranks[rank].number);
+    by_rank.push_back(typical(workload, scenario.own, {{rank}, steps}));
+  }
+  std::ranges::sort(finding.ranks);
+  const bool one = heavy_names.size() == 1;
+  finding.summary = fmt::format("{} {} ({}) {} {} more work than the other stages, which wait.",
+                                one ? "Stage" : "Stages", fmt::join(heavy_names, ", "),
+                                format_ranks(finding.ranks), one ? "has" : "have up to",
+                                percent(excess / usual));
+  finding.evidence.push_back(fmt::format("It works {} a step against {} for a typical stage.",
+                                         format_duration(sorted.back()), format_duration(usual)));
+  if (const auto phases = describe_phases(shares, excess)) finding.evidence.push_back(*phases);
+  const auto [fastest, slowest] = std::ranges::minmax(by_rank);
+  if (by_rank.size() == 1) {
+    finding.evidence.emplace_back(
+        "The stage has one rank, so a device that was slow from the start would look the same.");
+  } else if (one && fastest > 0) {
+    finding.evidence.push_back(fmt::format(
+        "Its ranks are within {} of each other, so the layout is at fault and not the hardware.",
+        percent(slowest / fastest - 1)));
+  }
+  scenario = std::move(balanced);
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,231 @@
+#include "analysis/workload.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/text.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+using Role = Phase::Role;
+
+void group_stages(Workload& workload) {
+  // Numbered stages follow their numbers; named ones, their lowest ranks.
+  std::map<std::string, size_t> known;
+  for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+    const std::string& name = workload.timings.ranks[rank].stage;
+    const auto [entry, added] = known.try_emplace(name, workload.stages.size());
+    if (added) workload.stages.push_back({name, {}});
+    workload.stages[entry->second].ranks.push_back(rank);
+  }
+  std::ranges::stable_sort(workload.stages, {},
+                           [](const Stage& stage) { return parse_number<int64_t>(stage.name); });
+  workload.stage_index.resize(workload.rank_count());
+  for (size_t i = 0; i < workload.stages.size(); ++i) {
+    for (const size_t rank : workload.stages[i].ranks) workload.stage_index[rank] = i;
+  }
+}
+
+Sample median_step_seconds(const Workload& workload) {
+  Indexes all(workload.rank_count());
+  std::iota(all.begin(), all.end(), 0);
+  const Indexes some = thinned(all, 63);
+  Sample seconds(workload.step_count());
+  for (size_t step = 0; step < seconds.size(); ++step) {
+    Sample sample = sample_of(workload, workload.timings.step_seconds, some, {&step, 1});
+    if (sample.empty()) sample = sample_of(workload, workload.timings.step_seconds, all, {&step, 1});
+    seconds[step] = sample.empty() ? 0 : median(std::move(sample));
+  }
+  return seconds;
+}
+
+std::vector<bool> paused_steps(const Workload& workload) {
+  std::vector<bool> paused(workload.step_count());
+  for (const Phase& phase : workload.timings.phases) {
+    if (phase.role != Role::kPause) continue;
+    for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+      for (size_t step = 0; step < paused.size(); ++step) {
+        if (phase.seconds(rank, step) > 0) paused[step] = true;
+      }
+    }
+  }
+  return paused;
+}
+
+Indexes choose_steps(const Workload& workload) {
+  constexpr size_t kMaxWarmUp = 20;
+  constexpr double kStillWarming = 1.5;
+  const size_t count = workload.step_count();
+  const std::vector<bool> paused = paused_steps(workload);
+  // The other ranks wait for a checkpoint in the step after it. Where pauses are so common that
+  // few steps would be left, their own time is still left out of each step.
+  const auto pauses = static_cast<size_t>(std::ranges::count(paused, true));
+  const bool skip_paused = pauses * 2 <= count;
+  const bool skip_next = pauses * 4 <= count;
+
+  Indexes judged;
+  size_t warm_up_end = 0;
+  for (size_t step = 0; step < count; ++step) {
+    if (step == 0 || workload.timings.steps[step].opens_attempt) {
+      const size_t horizon = std::min(count, step + 3 * kMaxWarmUp);
+      const double settled = median({workload.step_seconds.begin() + static_cast<ptrdiff_t>(step),
+                                     workload.step_seconds.begin() + static_cast<ptrdiff_t>(horizon)});
+      warm_up_end = step + std::min<size_t>(2, count / 10);
+      while (warm_up_end < std::min(count, step + kMaxWarmUp) &&
+             workload.step_seconds[warm_up_end] > kStillWarming * settled) {
+        ++warm_up_end;
+      }
+    }
+    const bool near_pause = (skip_paused && paused[step]) || (skip_next && step > 0 && paused[step - 1]);
+    if (step >= warm_up_end && !near_pause) judged.push_back(step);
+  }
+  return judged;
+}
+
+// How far the ranks of a stage are apart in the sum of `phases`, as a share of a step.
+double disagreement(const Workload& workload, const Indexes& phases, const Indexes& steps) {
+  Sample shares;
+  for (const size_t step : steps) {
+    double widest = 0;
+    for (const Stage& stage : workload.stages) {
+      double least = INFINITY;
+      double most = 0;
+      for (const size_t rank : stage.ranks) {
+        if (!workload.timings.has(rank, step)) continue;
+        double sum = 0;
+        for (const size_t phase : phases) sum += workload.timings.phases[phase].seconds(rank, step);
+        least = std::min(least, sum);
+        most = std::max(most, sum);
+      }
+      widest = std::max(widest, most - least);
+    }
+    if (workload.step_seconds[step] > 0) {
+      shares.push_back(std::min(widest / workload.step_seconds[step], 1.0));
+    }
+  }
+  return shares.empty() ? 0 : mean(shares);
+}
+
+// A collective that nobody marked shows as a phase that evens out the ranks' totals: it is short
+// just where the rest is long. The cause comes first in a step and the wait after it.
+std::optional<size_t> find_hidden_wait(const Workload& workload) {
+  constexpr double kNoticeable = 0.01;
+  constexpr double kEvensOut = 0.5;
+  const Indexes steps = thinned(workload.judged, 200);
+  const double with_all = disagreement(workload, workload.own_phases, steps);
+  for (auto phase = workload.own_phases.rbegin(); phase != workload.own_phases.rend(); ++phase) {
+    Indexes others = workload.own_phases;
+    std::erase(others, *phase);
+    const double without = disagreement(workload, others, steps);
+    if (without > kNoticeable && with_all < kEvensOut * without) return *phase;
+  }
+  return std::nullopt;
+}
+
+void sort_phases(Workload& workload) {
+  const std::vector<Phase>& phases = workload.timings.phases;
+  const bool marks_waits = std::ranges::count(phases, Role::kWait, &Phase::role) > 0;
+  for (size_t i = 0; i < phases.size(); ++i) {
+    if (phases[i].role == Role::kPause) continue;
+    // If no wait is marked, the collectives are probably in the time that has no phase.
+    const bool own = phases[i].role == Role::kWork || (phases[i].role != Role::kWait && marks_waits);
+    (own ? workload.own_phases : workload.wait_phases).push_back(i);
+  }
+  if (const auto hidden = find_hidden_wait(workload)) {
+    std::erase(workload.own_phases, *hidden);
+    workload.wait_phases.push_back(*hidden);
+    workload.hidden_waits.push_back(*hidden);
+  }
+}
+
+Grid sum_own_work(const Workload& workload) {
+  Grid own(workload.rank_count(), workload.step_count(), 0);
+  for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+    for (const size_t phase : workload.own_phases) {
+      const Grid& seconds = workload.timings.phases[phase].seconds;
+      for (size_t step = 0; step < workload.step_count(); ++step) {
+        own(rank, step) += seconds(rank, step);
+      }
+    }
+    for (size_t step = 0; step < workload.step_count(); ++step) {
+      if (!workload.timings.has(rank, step)) own(rank, step) = NAN;
+    }
+  }
+  return own;
+}
+
+bool waits_for_cpus(const Workload& workload) {
+  constexpr double kContended = 0.05;
+  const Timings& timings = workload.timings;
+  if (timings.run_queue_seconds.empty()) return false;
+  const Indexes steps = thinned(workload.judged, 200);
+  Sample shares;
+  for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+    const auto average = [&](const Grid& grid) {
+      return mean(sample_of(workload, grid, {&rank, 1}, steps));
+    };
+    const double share =
+        (average(timings.run_queue_seconds) + average(timings.wait_run_queue_seconds)) /
+        average(workload.own);
+    if (std::isfinite(share)) shares.push_back(share);
+  }
+  return median(shares) > kContended;
+}
+
+}  // namespace
+
+Workload::Workload(const Timings& timings) : timings(timings) {
+  group_stages(*this);
+  step_seconds = median_step_seconds(*this);
+  judged = choose_steps(*this);
+  sort_phases(*this);
+  own = sum_own_work(*this);
+  shares_cpus = waits_for_cpus(*this);
+}
+
+Indexes thinned(std::span<const size_t> indexes, size_t limit) {
+  if (indexes.size() <= limit) return {indexes.begin(), indexes.end()};
+  Indexes chosen(limit);
+  for (size_t i = 0; i < limit; ++i) {
+    // Shifted within its share, so as not to fall in with something periodic.
+    const size_t first = i * indexes.size() / limit;
+    chosen[i] = indexes[first + i * 7919 % ((i + 1) * indexes.size() / limit - first)];
+  }
+  return chosen;
+}
+
+Sample sample_of(const Workload& workload, const Grid& grid, std::span<const size_t> ranks,
+                 std::span<const size_t> steps) {
+  Sample sample;
+  for (const size_t rank : ranks) {
+    for (const size_t step : steps) {
+      if (workload.timings.has(rank, step) && !std::isnan(grid(rank, step))) {
+        sample.push_back(grid(rank, step));
+      }
+    }
+  }
+  return sample;
+}
+
+Grid median_of_peers(const Workload& workload, const Grid& grid) {
+  Grid peers(workload.rank_count(), workload.step_count(), NAN);
+  std::vector<float> values;
+  for (const Stage& stage : workload.stages) {
+    for (size_t step = 0; step < workload.step_count(); ++step) {
+      values.clear();
+      for (const size_t rank : stage.ranks) {
+        if (!std::isnan(grid(rank, step))) values.push_back(grid(rank, step));
+      }
+      if (values.size() < 2) continue;
+      const MedianOfOthers others(values);
+      for (const size_t rank : stage.ranks) {
+        if (!std::isnan(grid(rank, step))) peers(rank, step) = others.without(grid(rank, step));
+      }
+    }
+  }
+  return peers;
+}
+
+}  // namespace stepwatch::analysis

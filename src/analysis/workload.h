@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/statistics.h"
+#include "analysis/timings.h"
+
+namespace stepwatch::analysis {
+
+using Indexes = std::vector<size_t>;
+
+struct Stage {
+  std::string name;
+  Indexes ranks;
+};
+
+// A job's timings, sorted into own work and waiting. Step time is the same on all ranks of a
+// synchronous job, and delay is inherited, so only own work tells a cause from its victims.
+struct Workload {
+  // Keeps a reference to `timings`.
+  explicit Workload(const Timings& timings);
+
+  size_t rank_count() const { return timings.ranks.size(); }
+  size_t step_count() const { return timings.steps.size(); }
+  const Stage& stage_of(size_t rank) const { return stages[stage_index[rank]]; }
+
+  const Timings& timings;
+  std::vector<Stage> stages;  // in pipeline order
+  Indexes stage_index;
+  Indexes judged;       // steps, less warm-up, checkpoints and evaluations
+  Sample step_seconds;  // the median across ranks
+  Indexes own_phases;
+  Indexes wait_phases;
+  Indexes hidden_waits;  // the wait phases that were not marked as waits
+  Grid own;              // NaN where a rank did not complete the step
+  // Ranks often waited for a CPU, and so also disturbed each other's caches.
+  bool shares_cpus = false;
+};
+
+// At most `limit` of the indexes, evenly spread.
+Indexes thinned(std::span<const size_t> indexes, size_t limit);
+
+// The grid's values for the ranks and steps that exist.
+Sample sample_of(const Workload& workload, const Grid& grid, std::span<const size_t> ranks,
+                 std::span<const size_t> steps);
+
+// For each rank and step, the median of the other ranks in its stage; NaN if there are none.
+Grid median_of_peers(const Workload& workload, const Grid& grid);
+
+}  // namespace stepwatch::analysis

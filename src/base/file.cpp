@@ -1,0 +1,182 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <random>
+#include <system_error>
+
+namespace stepwatch {
+namespace {
+
+[[noreturn]] void throw_errno(const fs::path& path) {
+  throw std::system_error(errno, std::generic_category(), path.string());
+}
+
+}  // namespace
+
+File::File(fs::path path, int flags)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) throw_errno(path_);
+}
+
+std::optional<File> File::open_existing(const fs::path& path) {
+  if (::access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
+  try {
+    return File(path, O_RDONLY);
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::no_such_file_or_directory) return std::nullopt;
+    throw;
+  }
+}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(descriptor_, other.descriptor_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+size_t File::size() const {
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) throw_errno(path_);
+  return static_cast<size_t>(status.st_size);
+}
+
+size_t File::read_at(size_t offset, size_t count, std::string& out) const {
+  const size_t start = out.size();
+  out.resize(start + count);
+  size_t done = 0;
+  while (done < count) {
+    const ssize_t got = TEMP_FAILURE_RETRY(::pread(
+        descriptor_, out.data() + start + done, count - done, static_cast<off_t>(offset + done)));
+    if (got < 0) throw_errno(path_);
+    if (got == 0) break;
+    done += static_cast<size_t>(got);
+  }
+  out.resize(start + done);
+  return done;
+}
+
+void File::write_at(size_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t put = TEMP_FAILURE_RETRY(
+        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+    if (put < 0) throw_errno(path_);
+    bytes.remove_prefix(static_cast<size_t>(put));
+    offset += static_cast<size_t>(put);
+  }
+}
+
+void File::sync() const {
+  // EINVAL: this kind of file, such as a folder on some filesystems, has nothing to flush.
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) throw_errno(path_);
+}
+
+AtomicFile::AtomicFile(fs::path path)
+    : path_(std::move(path)),
+      draft_(path_.parent_path() / (".draft-" + random_id()), O_WRONLY | O_CREAT | O_EXCL) {}
+
+AtomicFile::~AtomicFile() {
+  if (!committed_) ::unlink(draft_.path().c_str());
+}
+
+void AtomicFile::append(std::string_view bytes) {
+  draft_.write_at(size_, bytes);
+  size_ += bytes.size();
+}
+
+void AtomicFile::commit() {
+  draft_.sync();
+  fs::rename(draft_.path(), path_);
+  committed_ = true;
+  File(path_.parent_path(), O_RDONLY | O_DIRECTORY).sync();
+}
+
+std::optional<std::string> read_small_file(const fs::path& path) {
+  constexpr size_t kLimit = 1 << 20;
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return std::nullopt;
+  std::string text;
+  char buffer[4096];
+  ssize_t got = 0;
+  while (text.size() < kLimit &&
+         (got = TEMP_FAILURE_RETRY(::read(descriptor, buffer, sizeof buffer))) > 0) {
+    text.append(buffer, static_cast<size_t>(got));
+  }
+  ::close(descriptor);
+  if (got < 0) return std::nullopt;
+  return text;
+}
+
+std::vector<std::string> list_folder(const fs::path& folder) {
+  std::error_code error;
+  const fs::directory_iterator entries(folder, error);
+  if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory) {
+    return {};
+  }
+  if (error) throw std::system_error(error, folder.string());
+  std::vector<std::string> names;
+  for (const auto& entry : entries) names.push_back(entry.path().filename().string());
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_marked_read_only(const fs::path& path) {
+  using enum fs::perms;
+  return (fs::status(path).permissions() & (owner_write | group_write | others_write)) == none;
+}
+
+Filesystem filesystem_of(const fs::path& path) {
+  constexpr uint32_t kLustre = 0x0BD00BD0;
+  constexpr uint32_t kGpfs = 0x47504653;
+  constexpr uint32_t kBeeGfs = 0x19830326;
+  constexpr uint32_t kWeka = 0x18031977;
+  constexpr uint32_t kPanFs = 0xAAD7AAEA;
+  constexpr uint32_t kCeph = 0x00C36400;
+  constexpr uint32_t kCifs = 0xFF534D42;
+  constexpr uint32_t kSmb2 = 0xFE534D42;
+  constexpr uint32_t kFuse = 0x65735546;
+
+  struct statfs status {};
+  for (fs::path at = fs::absolute(path); ::statfs(at.c_str(), &status) != 0;) {
+    if (!at.has_relative_path()) return Filesystem::kCopyOnWrite;
+    at = at.parent_path();
+  }
+  switch (static_cast<uint32_t>(status.f_type)) {
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case TMPFS_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+      return Filesystem::kInPlace;
+    case NFS_SUPER_MAGIC:
+    case V9FS_MAGIC:
+    case kLustre:
+    case kGpfs:
+    case kBeeGfs:
+    case kWeka:
+    case kPanFs:
+    case kCeph:
+    case kCifs:
+    case kSmb2:
+    case kFuse:
+      return Filesystem::kNetwork;
+    default:
+      return Filesystem::kCopyOnWrite;
+  }
+}
+
+std::string random_id() {
+  std::random_device source("/dev/urandom");
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,41 @@
+#include "base/json.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace stepwatch {
+
+std::string to_text(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+Json parse_json(std::string_view text) {
+  // Copying and printing recurse, so depth is bounded where a document enters.
+  constexpr int kMaxDepth = 100;
+  bool too_deep = false;
+  const auto watch_depth = [&](int depth, Json::parse_event_t, Json&) {
+    too_deep |= depth > kMaxDepth;
+    return !too_deep;
+  };
+  const bool may_be_deep = std::ranges::count_if(text, [](char c) {
+                             return c == '[' || c == '{';
+                           }) > kMaxDepth;
+  Json value = Json::parse(text, may_be_deep ? Json::parser_callback_t(watch_depth) : nullptr,
+                           /*allow_exceptions=*/false);
+  return too_deep || value.is_discarded() ? Json() : value;
+}
+
+Json json_number(double value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  return value;
+}
+
+std::string valid_utf8(std::string_view bytes) {
+  if (std::ranges::all_of(bytes, [](unsigned char c) { return c < 0x80; })) {
+    return std::string(bytes);
+  }
+  return Json::parse(to_text(bytes)).get<std::string>();
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,82 @@
+#include "base/process.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace stepwatch {
+
+std::optional<ProcessStat> read_process_stat(int pid) {
+  const auto text = read_small_file(fmt::format("/proc/{}/stat", pid));
+  // The command name may hold spaces and brackets; the numbered fields follow its last ')'.
+  const size_t name_end = text ? text->rfind(')') : std::string::npos;
+  if (name_end == std::string::npos) return std::nullopt;
+  const auto fields = split(std::string_view(*text).substr(name_end + 1), " \n");
+  const auto field = [&](size_t number) -> uint64_t {
+    return number - 3 < fields.size() ? parse_number<uint64_t>(fields[number - 3]).value_or(0) : 0;
+  };
+  if (fields.empty()) return std::nullopt;
+  return ProcessStat{.state = fields[0][0],
+                     .parent_pid = static_cast<int>(field(4)),
+                     .threads = static_cast<int>(field(20)),
+                     .start_ticks = field(22)};
+}
+
+Machine this_machine() {
+  char host[HOST_NAME_MAX + 1] = {};
+  ::gethostname(host, HOST_NAME_MAX);
+  std::error_code absent;
+  return {.host = host,
+          .boot_id =
+              std::string(trim(read_small_file("/proc/sys/kernel/random/boot_id").value_or(""))),
+          .pid_namespace = fs::read_symlink("/proc/self/ns/pid", absent).string()};
+}
+
+ProcessId this_process() {
+  const int pid = ::getpid();
+  return {pid, read_process_stat(pid).value_or(ProcessStat{}).start_ticks};
+}
+
+std::vector<ProcessId> ancestors_of_this_process() {
+  constexpr size_t kMaxAncestors = 8;
+  std::vector<ProcessId> ancestors;
+  for (int pid = ::getppid(); pid > 0 && ancestors.size() < kMaxAncestors;) {
+    const auto stat = read_process_stat(pid);
+    if (!stat) break;
+    ancestors.push_back({pid, stat->start_ticks});
+    pid = stat->parent_pid;
+  }
+  return ancestors;
+}
+
+std::vector<std::string> command_line_of_this_process() {
+  const std::string text = read_small_file("/proc/self/cmdline").value_or("");
+  const auto words = split(text, std::string_view("\0", 1));
+  return {words.begin(), words.end()};
+}
+
+Liveness liveness(const Machine& machine, ProcessId process, int64_t last_seen_unix_ns) {
+  static const Machine kHere = this_machine();
+  if (process.pid <= 0 || machine.boot_id.empty()) return Liveness::kUnknown;
+  if (!kHere.shares_pids_with(machine)) {
+    const int64_t booted_unix_ns = unix_ns() - clock_ns(CLOCK_BOOTTIME);
+    const bool rebooted = machine.host == kHere.host && machine.boot_id != kHere.boot_id &&
+                          last_seen_unix_ns < booted_unix_ns;
+    return rebooted ? Liveness::kDead : Liveness::kUnknown;
+  }
+  const auto stat = read_process_stat(process.pid);
+  if (!stat) {
+    // /proc can hide other users' processes; the null signal cannot.
+    return ::kill(process.pid, 0) != 0 && errno == ESRCH ? Liveness::kDead : Liveness::kUnknown;
+  }
+  return stat->start_ticks != process.start_ticks || stat->has_exited() ? Liveness::kDead
+                                                                        : Liveness::kAlive;
+}
+
+}  // namespace stepwatch

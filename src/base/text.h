@@ -1,0 +1,45 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch {
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+
+// The non-empty pieces between any of the `separators`.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+// Nothing unless the whole text is one number.
+template <typename T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+// Nothing if the variable is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+// Escapes control characters, so that users' text cannot drive a terminal.
+std::string printable(std::string_view text);
+
+// The text as one word of a shell command that a person may paste.
+std::string shell_word(std::string_view text);
+
+// "350 ms", "12.5 s", "4 min 10 s", "3 h 05 min".
+std::string format_duration(double seconds);
+
+// "rank 3", "ranks 0-3, 8".
+std::string format_ranks(std::span<const int> sorted_ranks);
+
+// "1 step", "2 steps".
+std::string counted(size_t count, std::string_view noun);
+
+}  // namespace stepwatch

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/json.h"
+
+namespace stepwatch::cli {
+
+// One finding of `diagnose --json`, as its first lines or with its evidence and advice too.
+void print_finding(const Json& finding, bool in_full);
+
+}  // namespace stepwatch::cli

@@ -1,0 +1,17 @@
+#include <iostream>
+#include <iterator>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "query/runs.h"
+
+namespace stepwatch::cli {
+
+int run_query(query::Runs& runs, const Arguments& arguments) {
+  const query::Table table = runs.sql(
+      arguments.query == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {}) : arguments.query);
+  arguments.json ? print_json(table) : print_table(table);
+  return 0;
+}
+
+}  // namespace stepwatch::cli

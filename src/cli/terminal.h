@@ -1,0 +1,38 @@
+// Output for people. Everything printed through here has its control characters escaped.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/json.h"
+#include "query/table.h"
+
+namespace stepwatch::cli {
+
+void print_json(const Json& value);
+void print_json(const query::Table& table);
+
+void print_line(std::string_view text = "");
+void print_heading(std::string_view text);
+
+// Wraps at word boundaries. Later lines are indented as far as `lead` reaches.
+void print_wrapped(std::string_view lead, std::string_view text);
+
+// Aligned, numbers to the right. Null is blank.
+void print_table(const query::Table& table, std::string_view indent = "", bool with_header = true);
+
+// Six significant digits, or all the digits of a whole number.
+std::string format_number(double value);
+
+// Local time, to the second.
+std::string format_time(double unix_seconds);
+
+// Strings bare, numbers short, the rest as JSON; cut to `limit` characters.
+std::string format_value(const Json& value, size_t limit = 100);
+
+// Each character stands for the median of its share of the points, or for an outlier in it, so that
+// no spike is lost; '!' marks a NaN or an infinity. The scale runs from `low` to `high`.
+std::string sparkline(std::span<const double> values, double low, double high);
+std::string sparkline(std::span<const double> values);
+
+}  // namespace stepwatch::cli

@@ -1,0 +1,76 @@
+#include "journal/header.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace stepwatch {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ProcessId, pid, start_ticks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Machine, host, boot_id, pid_namespace)
+
+namespace journal {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Header, id, writer, version, project, name,
+                                                start_unix_ns, start_boot_ns, rank, world_size,
+                                                local_rank, stage, attach, machine, process,
+                                                ancestors, parent_journal, command, environment,
+                                                tags, ignore_keys, max_duration, source)
+
+std::string Header::folder_name() const {
+  const bool ranked = writer == kRankWriter || writer == kImportWriter;
+  return ranked ? fmt::format("rank{}-{}", rank.value_or(0), id) : fmt::format("{}-{}", writer, id);
+}
+
+Header new_header(std::string project, std::string name) {
+  Header header;
+  header.id = random_id();
+  header.version = STEPWATCH_VERSION;
+  header.project = std::move(project);
+  header.name = std::move(name);
+  return header;
+}
+
+std::string encode(const Header& header) { return to_text(header); }
+
+std::optional<Header> decode_header(std::string_view payload) {
+  try {
+    auto header = parse_json(payload).get<Header>();
+    const int rank = header.rank.value_or(0);
+    if (header.id.empty() || rank < 0 || rank >= kMaxWorldSize) return std::nullopt;
+    return header;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+bool matches_any(const std::vector<std::string>& globs, std::string_view key) {
+  return std::ranges::any_of(globs, [&](const std::string& glob) {
+    return ::fnmatch(glob.c_str(), std::string(key).c_str(), FNM_NOESCAPE) == 0;
+  });
+}
+
+std::optional<MaxDuration> parse_max_duration(std::string_view text) {
+  using enum MaxDuration::Unit;
+  constexpr std::pair<std::string_view, MaxDuration::Unit> kSuffixes[] = {
+      {"ep", kEpoch}, {"ba", kBatch}, {"tok", kToken}, {"sp", kSample}};
+  std::string plain = lower(trim(text));
+  std::erase(plain, '_');
+  for (const auto& [suffix, unit] : kSuffixes) {
+    if (!plain.ends_with(suffix)) continue;
+    const auto amount = parse_number<double>(trim(plain.substr(0, plain.size() - suffix.size())));
+    if (amount && *amount >= 1 && *amount < 9e18 && *amount == std::floor(*amount)) {
+      return MaxDuration{static_cast<int64_t>(*amount), unit};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace journal
+}  // namespace stepwatch

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/process.h"
+
+namespace stepwatch::journal {
+
+inline constexpr std::string_view kRankWriter = "rank";
+inline constexpr std::string_view kImportWriter = "import";
+
+// Ranks are numbered below this.
+inline constexpr int kMaxWorldSize = 1 << 24;
+
+// What a writer knew about itself when it began. Facts only: readers draw the conclusions.
+struct Header {
+  std::string id;
+  std::string writer{kRankWriter};
+  std::string version;
+  std::string project;
+  std::string name;
+  int64_t start_unix_ns = 0;
+  int64_t start_boot_ns = 0;
+
+  std::optional<int> rank;  // absent where neither the caller nor a launcher gave one
+  std::optional<int> world_size;
+  std::optional<int> local_rank;
+  std::optional<std::string> stage;
+  bool attach = false;
+
+  Machine machine;
+  ProcessId process;
+  std::vector<ProcessId> ancestors;
+  std::string parent_journal;  // of the process that this one was forked from
+  std::vector<std::string> command;
+  std::map<std::string, std::string> environment;
+
+  std::vector<std::string> tags;
+  std::vector<std::string> ignore_keys;
+  std::string max_duration;
+  std::string source;  // a digest of the file that an importer read
+
+  std::string folder_name() const;
+};
+
+// A header with a fresh id and this release's version.
+Header new_header(std::string project, std::string name);
+
+std::string encode(const Header& header);
+std::optional<Header> decode_header(std::string_view payload);
+
+// Whether any of the shell globs matches the whole key.
+bool matches_any(const std::vector<std::string>& globs, std::string_view key);
+
+// A limit on training, such as "3ep".
+struct MaxDuration {
+  enum class Unit { kEpoch, kBatch, kToken, kSample };
+  int64_t amount;
+  Unit unit;
+};
+
+std::optional<MaxDuration> parse_max_duration(std::string_view text);
+
+}  // namespace stepwatch::journal

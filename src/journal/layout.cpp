@@ -1,0 +1,91 @@
+#include "journal/layout.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace stepwatch::journal {
+
+fs::path run_directory(const std::optional<std::string>& argument) {
+  if (argument && !argument->empty()) return *argument;
+  return environment("STEPWATCH_DIR").value_or("stepwatch-runs");
+}
+
+std::string run_folder_name(std::string_view project, std::string_view name) {
+  constexpr size_t kExcerptLength = 40;
+  std::string excerpt(name.substr(0, kExcerptLength));
+  for (char& c : excerpt) {
+    const bool safe = (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+    if (!safe) c = '_';
+  }
+  const std::string identity = fmt::format("{}:{}{}", project.size(), project, name);
+  return fmt::format("{}-{:016x}", excerpt, XXH3_64bits(identity.data(), identity.size()));
+}
+
+bool may_hold_run(std::string_view run_folder, std::string_view name) {
+  const std::string example = run_folder_name("", name);
+  return run_folder.starts_with(std::string_view(example).substr(0, example.rfind('-') + 1));
+}
+
+std::vector<std::string> list_journals(const fs::path& run_folder) {
+  std::vector<std::string> names = list_folder(run_folder);
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
+  return names;
+}
+
+fs::path raw_path(const fs::path& journal, uint32_t segment) {
+  return journal / fmt::format("{:08}.raw", segment);
+}
+
+fs::path sealed_path(const fs::path& journal, uint32_t segment) {
+  return journal / fmt::format("{:08}.sealed", segment);
+}
+
+std::vector<uint32_t> list_segments(const fs::path& journal) {
+  std::set<uint32_t> segments;
+  for (const std::string& name : list_folder(journal)) {
+    if (!name.ends_with(".raw") && !name.ends_with(".sealed")) continue;
+    if (const auto number = parse_number<uint32_t>(name.substr(0, name.rfind('.')))) {
+      segments.insert(*number);
+    }
+  }
+  return {segments.begin(), segments.end()};
+}
+
+void remove_run(const fs::path& directory, const std::string& run_folder) {
+  const fs::path folder = runs_folder(directory) / run_folder;
+  fs::create_directories(directory / "removed");
+  AtomicFile tombstone(directory / "removed" / fmt::format("{}.{}", run_folder, random_id()));
+  tombstone.append(fmt::format("{}\n", fmt::join(list_journals(folder), "\n")));
+  tombstone.commit();
+
+  // Readers must see the whole run or none of it.
+  fs::create_directories(staging_folder(directory));
+  const fs::path doomed = staging_folder(directory) / random_id();
+  fs::rename(folder, doomed);
+  fs::remove_all(doomed);
+}
+
+Tombstones::Tombstones(const fs::path& directory)
+    : folder_(directory / "removed"), files_(list_folder(folder_)) {}
+
+std::set<std::string> Tombstones::journals_of(const std::string& run_folder) const {
+  const std::string prefix = run_folder + ".";
+  std::set<std::string> journals;
+  for (auto name = std::ranges::lower_bound(files_, prefix);
+       name != files_.end() && name->starts_with(prefix); ++name) {
+    const File file(folder_ / *name, O_RDONLY);
+    std::string lines;
+    file.read_at(0, file.size(), lines);
+    for (const std::string_view line : split(lines, "\n")) journals.emplace(line);
+  }
+  return journals;
+}
+
+}  // namespace stepwatch::journal

@@ -1,0 +1,56 @@
+// Where things are in a run directory:
+//
+//   runs/<run folder>/<writer>-<journal id>/<segment>.raw or .sealed
+//   removed/<run folder>.<random id>      the journals of a deleted run, one name a line
+//   staging/                              runs being imported or deleted
+//   index/                                the store, which can be rebuilt
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+
+namespace stepwatch::journal {
+
+inline constexpr std::string_view kDefaultProject = "default";
+
+// The argument, else STEPWATCH_DIR, else ./stepwatch-runs.
+fs::path run_directory(const std::optional<std::string>& argument);
+
+inline fs::path runs_folder(const fs::path& directory) { return directory / "runs"; }
+inline fs::path staging_folder(const fs::path& directory) { return directory / "staging"; }
+
+// A safe excerpt of the name, for people, and a hash of project and name, for identity.
+std::string run_folder_name(std::string_view project, std::string_view name);
+
+// Whether the folder may belong to a run of this name, in any project.
+bool may_hold_run(std::string_view run_folder, std::string_view name);
+
+std::vector<std::string> list_journals(const fs::path& run_folder);
+
+fs::path raw_path(const fs::path& journal, uint32_t segment);
+fs::path sealed_path(const fs::path& journal, uint32_t segment);
+
+// Ascending, each number once.
+std::vector<uint32_t> list_segments(const fs::path& journal);
+
+// Deletes a run's journals and leaves a tombstone, so that a copy that arrives later is ignored.
+void remove_run(const fs::path& directory, const std::string& run_folder);
+
+// The journals of deleted runs.
+class Tombstones {
+ public:
+  explicit Tombstones(const fs::path& directory);
+
+  std::set<std::string> journals_of(const std::string& run_folder) const;
+
+ private:
+  fs::path folder_;
+  std::vector<std::string> files_;
+};
+
+}  // namespace stepwatch::journal

@@ -1,0 +1,100 @@
+#include "journal/writer.h"
+
+#include <algorithm>
+#include <cassert>
+
+namespace stepwatch::journal {
+namespace {
+
+constexpr size_t kUrgentBytes = 512;
+
+// Names are written again within a segment too, so that damage to one copy costs little.
+constexpr size_t kMinRepeatDistance = 16 << 10;
+constexpr size_t kRepeatDistancePerByte = 64;
+
+void store_last(char* at, uint64_t word) {
+  std::atomic_ref(*reinterpret_cast<uint64_t*>(at)).store(word, std::memory_order_release);
+}
+
+}  // namespace
+
+Writer::Writer(std::string header, SegmentSupply& supply)
+    : header_(std::move(header)), supply_(supply) {
+  header_.resize(round_up_to_word(header_.size()), ' ');
+  assert(2 * header_.size() + kMaxDocumentBytes + 2 * kUrgentBytes < kSegmentBytes);
+  scratch_.reserve(kUrgentBytes);
+}
+
+bool Writer::append_document(const DocumentHead& head, std::string_view json) {
+  assert(json.size() <= kMaxDocumentBytes);
+  const size_t size = round_up_to_word(sizeof head + json.size());
+  if (!make_room(sizeof(Frame) + size)) return false;
+  char* payload = payload_space(size);
+  std::memset(payload + size - 8, ' ', 8);
+  std::memcpy(payload, &head, sizeof head);
+  json.copy(payload + sizeof head, json.size());
+  return commit(RecordType::kDocument, {payload, size});
+}
+
+void Writer::close() {
+  if (segment_) supply_.retire(std::move(segment_), cursor_);
+  memory_ = nullptr;
+  limit_ = 0;
+}
+
+bool Writer::write_names(NameList& names, size_t bytes_to_follow) {
+  if (!make_room(sizeof(Frame) + names.payload.size() + bytes_to_follow) ||
+      !put(RecordType::kNames, names.payload)) {
+    return false;
+  }
+  names.repeat_at = position_base_ + cursor_ +
+                    std::max(kMinRepeatDistance, kRepeatDistancePerByte * names.payload.size());
+  return true;
+}
+
+bool Writer::begin_segment() {
+  // The old segment is kept until there is a new one, for the sake of its urgent room.
+  std::unique_ptr<Segment> next = supply_.next();
+  if (!next) return false;
+  close();
+  segment_ = std::move(next);
+  memory_ = segment_->memory();
+  position_base_ = uint64_t{segment_->number()} << 32;
+  cursor_ = sizeof(Preamble);
+
+  const Preamble preamble{kRawMagic, kFormatVersion, segment_->number()};
+  if (memory_ != nullptr) {
+    std::memcpy(memory_ + 8, bytes_of(preamble).data() + 8, 8);
+    store_last(memory_, preamble.magic);
+  } else if (!segment_->write(0, bytes_of(preamble))) {
+    return false;
+  }
+  limit_ = kSegmentBytes - kUrgentBytes;
+  // Nothing can be placed without a header, and the first segment may be the only one.
+  const bool needs_spare_copy = segment_->number() == 0;
+  return put(RecordType::kHeader, header_) &&
+         (!needs_spare_copy || put(RecordType::kHeader, header_));
+}
+
+bool Writer::put(RecordType type, std::string_view payload) {
+  char* space = payload_space(payload.size());
+  payload.copy(space, payload.size());
+  return commit(type, {space, payload.size()});
+}
+
+bool Writer::commit(RecordType type, std::string_view payload) {
+  const Frame frame = make_frame(type, payload, cursor_);
+  if (memory_ != nullptr) [[likely]] {
+    store_last(memory_ + cursor_, std::bit_cast<uint64_t>(frame));
+  } else {
+    std::memcpy(scratch_.data(), &frame, sizeof frame);
+    if (!segment_->write(cursor_, scratch_)) {
+      limit_ = 0;
+      return false;
+    }
+  }
+  cursor_ += sizeof frame + payload.size();
+  return true;
+}
+
+}  // namespace stepwatch::journal

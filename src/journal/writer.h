@@ -1,0 +1,128 @@
+#pragma once
+
+#include <atomic>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/bytes.h"
+#include "journal/framing.h"
+#include "journal/names.h"
+
+namespace stepwatch::journal {
+
+inline constexpr size_t kSegmentBytes = size_t{2} << 20;
+inline constexpr size_t kMaxDocumentBytes = size_t{1} << 20;
+
+// Zeroed space for kSegmentBytes of records.
+class Segment {
+ public:
+  explicit Segment(uint32_t number) : number_(number) {}
+  Segment(const Segment&) = delete;
+  Segment& operator=(const Segment&) = delete;
+  virtual ~Segment() = default;
+
+  uint32_t number() const { return number_; }
+
+  // Where records can be stored directly. If null, they go through `write`.
+  virtual char* memory() = 0;
+  virtual bool write(size_t position, std::string_view bytes) = 0;
+
+ private:
+  uint32_t number_;
+};
+
+class SegmentSupply {
+ public:
+  virtual ~SegmentSupply() = default;
+
+  // The segment with the next number, or null if there is none to be had now.
+  virtual std::unique_ptr<Segment> next() = 0;
+  virtual void retire(std::unique_ptr<Segment> segment, size_t used_bytes) = 0;
+};
+
+// Appends records to a journal. Not thread-safe. An append returns false if the record could not
+// be stored; later ones try again.
+class Writer {
+ public:
+  // `supply` must outlive the writer.
+  Writer(std::string header, SegmentSupply& supply);
+
+  // Begins the first segment, if no append has.
+  bool open() { return segment_ != nullptr || begin_segment(); }
+
+  template <typename Fixed>
+  bool append(RecordType type, const Fixed& record) {
+    return make_room(sizeof(Frame) + sizeof record) && put(type, bytes_of(record));
+  }
+
+  template <typename Fixed>
+  bool append_citing(NameList& names, RecordType type, const Fixed& record) {
+    return make_room_citing(names, sizeof(Frame) + sizeof record) && put(type, bytes_of(record));
+  }
+
+  // `value_of(i)` gives the value for the list's i-th name.
+  template <typename ValueOf>
+  bool append_points(NameList& names, PointsHead head, size_t count, ValueOf value_of) {
+    const size_t size = sizeof head + count * sizeof(double);
+    if (!make_room_citing(names, sizeof(Frame) + size)) return false;
+    char* payload = payload_space(size);
+    head.names = names.id;
+    std::memcpy(payload, &head, sizeof head);
+    for (size_t i = 0; i < count; ++i) {
+      const double value = value_of(i);
+      std::memcpy(payload + sizeof head + i * sizeof value, &value, sizeof value);
+    }
+    return commit(RecordType::kPoints, {payload, size});
+  }
+
+  // `json` is kMaxDocumentBytes at most.
+  bool append_document(const DocumentHead& head, std::string_view json);
+
+  // For a journal's last words. Uses room that other appends leave free, so it succeeds on a full
+  // disk, and neither allocates nor waits, so a signal handler may call it.
+  template <typename Fixed>
+  bool append_urgent(RecordType type, const Fixed& record) {
+    return segment_ && cursor_ + sizeof(Frame) + sizeof record <= kSegmentBytes &&
+           put(type, bytes_of(record));
+  }
+
+  // Hands the last segment back to the supply.
+  void close();
+
+  // The segment being written, and how far.
+  Offset offset() const {
+    return {segment_ ? segment_->number() : 0, static_cast<uint32_t>(cursor_)};
+  }
+
+ private:
+  bool make_room(size_t bytes) { return cursor_ + bytes <= limit_ || begin_segment(); }
+
+  bool make_room_citing(NameList& names, size_t bytes) {
+    if (position_base_ + cursor_ < names.repeat_at && cursor_ + bytes <= limit_) return true;
+    return write_names(names, bytes);
+  }
+
+  char* payload_space(size_t size) {
+    if (memory_ != nullptr) return memory_ + cursor_ + sizeof(Frame);
+    scratch_.resize(sizeof(Frame) + size);
+    return scratch_.data() + sizeof(Frame);
+  }
+
+  bool write_names(NameList& names, size_t bytes_to_follow);
+  bool begin_segment();
+  bool put(RecordType type, std::string_view payload);
+  bool commit(RecordType type, std::string_view payload);
+
+  std::string header_;
+  SegmentSupply& supply_;
+  std::unique_ptr<Segment> segment_;
+  char* memory_ = nullptr;
+  size_t cursor_ = 0;
+  size_t limit_ = 0;  // 0 while there is no segment to append to
+  uint64_t position_base_ = 0;
+  std::string scratch_;
+};
+
+}  // namespace stepwatch::journal

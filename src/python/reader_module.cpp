@@ -1,0 +1,141 @@
+// stepwatch._reader: queries, apart from the recorder so that a training process never loads SQLite.
+#include "python/glue.h"
+
+#include <array>
+
+#include "journal/layout.h"
+#include "query/runs.h"
+
+namespace stepwatch::python {
+namespace {
+
+template <typename Items, typename Convert>
+Owned list_of(const Items& items, Convert convert) {
+  Owned list = own(PyList_New(std::ssize(items)));
+  Py_ssize_t index = 0;
+  for (const auto& item : items) PyList_SetItem(list.get(), index++, own(convert(item)).release());
+  return list;
+}
+
+template <typename Visit>
+void for_each_in_list(PyObject* list, Visit visit) {
+  if (!PyList_Check(list)) throw std::invalid_argument("expected a list");
+  for (Py_ssize_t i = 0; i < PyList_Size(list); ++i) visit(PyList_GetItem(list, i));
+}
+
+PyObject* object_of(const query::Cell& cell) {
+  if (const auto* integer = std::get_if<int64_t>(&cell)) return PyLong_FromLongLong(*integer);
+  if (const auto* real = std::get_if<double>(&cell)) return PyFloat_FromDouble(*real);
+  if (const auto* text = std::get_if<std::string>(&cell)) return new_text(*text);
+  return none();
+}
+
+query::Cell cell_of(PyObject* object) {
+  if (object == Py_None) return {};
+  if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
+  if (PyUnicode_Check(object)) return std::string(text_of(object));
+  return query::integer_cell(integer_of(object));
+}
+
+template <typename Number>
+PyObject* buffer_of(const std::vector<Number>& numbers) {
+  return PyByteArray_FromStringAndSize(reinterpret_cast<const char*>(numbers.data()),
+                                       std::ssize(numbers) * sizeof(Number));
+}
+
+// Every function takes the directory first, and returns (result, warnings).
+template <typename Body>
+PyObject* with_runs(PyObject* directory, Body body) {
+  return guarded([&] {
+    query::Runs runs{fs::path(bytes_in(directory))};
+    const Owned result = body(runs);
+    return PyTuple_Pack(2, result.get(), list_of(runs.take_warnings(), new_text).get());
+  });
+}
+
+bool signal_raised() {
+  const PyGILState_STATE state = PyGILState_Ensure();
+  const bool raised = PyErr_CheckSignals() != 0;
+  PyGILState_Release(state);
+  return raised;
+}
+
+PyObject* sql(PyObject* /*module*/, PyObject* arguments) {
+  PyObject* directory = nullptr;
+  PyObject* text = nullptr;
+  PyObject* given = nullptr;
+  if (PyArg_ParseTuple(arguments, "SUO", &directory, &text, &given) == 0) return nullptr;
+  return with_runs(directory, [&](query::Runs& runs) {
+    const std::string statement(text_of(text));
+    std::vector<query::Cell> parameters;
+    for_each_in_list(given, [&](PyObject* item) { parameters.push_back(cell_of(item)); });
+    query::Table table;
+    try {
+      without_gil([&] { table = runs.sql(statement, parameters, signal_raised); });
+    } catch (const Error&) {
+      if (PyErr_Occurred() != nullptr) throw PythonError{};
+      throw;
+    }
+    size_t column = 0;
+    const Owned columns = list_of(table.columns, [&](const std::string& /*name*/) {
+      const size_t index = column++;
+      return list_of(table.rows, [&](const query::Row& row) { return object_of(row[index]); }).release();
+    });
+    return own(PyTuple_Pack(2, list_of(table.columns, new_text).get(), columns.get()));
+  });
+}
+
+PyObject* history(PyObject* /*module*/, PyObject* arguments) {
+  PyObject* directory = nullptr;
+  PyObject* name = nullptr;
+  PyObject* given = nullptr;
+  if (PyArg_ParseTuple(arguments, "SUO", &directory, &name, &given) == 0) return nullptr;
+  return with_runs(directory, [&](query::Runs& runs) {
+    const std::string run(text_of(name));
+    std::optional<std::vector<std::string>> keys;
+    if (given != Py_None) {
+      keys.emplace();
+      for_each_in_list(given, [&](PyObject* key) { keys->emplace_back(text_of(key)); });
+    }
+    query::History history;
+    without_gil([&] { history = runs.history(run, keys); });
+    const Owned values = list_of(history.keys, [](const query::History::Values& of_key) {
+      return Py_BuildValue("NN", buffer_of(of_key.numbers), buffer_of(of_key.present));
+    });
+    return own(Py_BuildValue("ONNNO", list_of(*keys, new_text).get(), buffer_of(history.steps),
+                             buffer_of(history.ranks), buffer_of(history.times), values.get()));
+  });
+}
+
+PyObject* diagnose(PyObject* /*module*/, PyObject* arguments) {
+  PyObject* directory = nullptr;
+  PyObject* name = nullptr;
+  if (PyArg_ParseTuple(arguments, "SU", &directory, &name) == 0) return nullptr;
+  return with_runs(directory, [&](query::Runs& runs) {
+    const std::string run(text_of(name));
+    std::string json;
+    without_gil([&] { json = to_text(runs.diagnosis(run)); });
+    return own(new_text(json));
+  });
+}
+
+PyObject* default_directory(PyObject* /*module*/, PyObject* /*arguments*/) {
+  return guarded([] { return PyBytes_FromString(journal::run_directory({}).c_str()); });
+}
+
+}  // namespace
+}  // namespace stepwatch::python
+
+PyMODINIT_FUNC PyInit__reader() {  // NOLINT(bugprone-reserved-identifier)
+  using namespace stepwatch::python;
+  static std::array functions{PyMethodDef{"sql", sql, METH_VARARGS, nullptr},
+                              PyMethodDef{"history", history, METH_VARARGS, nullptr},
+                              PyMethodDef{"diagnose", diagnose, METH_VARARGS, nullptr},
+                              PyMethodDef{"default_directory", default_directory, METH_NOARGS, nullptr},
+                              PyMethodDef{}};
+  static PyModuleDef definition{.m_base = PyModuleDef_HEAD_INIT,
+                                .m_name = "stepwatch._reader",
+                                .m_size = -1,
+                                .m_methods = functions.data()};
+  return PyModule_Create(&definition);
+}

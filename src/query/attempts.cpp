@@ -1,0 +1,133 @@
+#include "query/attempts.h"
+
+#include <algorithm>
+#include <map>
+
+namespace stepwatch::query {
+namespace {
+
+using Launches = std::vector<Member*>;  // one rank's journals, in order
+
+bool starts_before(const Member* a, const Member* b) {
+  return std::tie(a->header.start_unix_ns, a->header.id) <
+         std::tie(b->header.start_unix_ns, b->header.id);
+}
+
+// A process that names another rank than its ancestor's was launched by it, and is a rank itself.
+bool is_helper_of(const Member& child, const Member& parent) {
+  const journal::Header& own = child.header;
+  const bool parent_was_live = !parent.state.end || parent.state.end->unix_ns >= own.start_unix_ns;
+  const bool same_place = !own.rank || (own.rank == parent.header.rank &&
+                                        (!own.world_size || own.world_size == parent.header.world_size));
+  return &child != &parent && parent_was_live && same_place &&
+         own.machine.shares_pids_with(parent.header.machine);
+}
+
+// Sets roles and ranks, and returns the helpers' parents. Parents precede their children.
+std::map<const Member*, const Member*> assign_roles(const Launches& in_order) {
+  std::map<std::string_view, const Member*> by_id;
+  std::multimap<ProcessId, const Member*> by_process;
+  std::map<const Member*, const Member*> parents;
+  for (Member* member : in_order) {
+    const journal::Header& header = member->header;
+    const Member* parent = by_id.contains(header.parent_journal) ? by_id[header.parent_journal] : nullptr;
+    for (const ProcessId& ancestor : header.ancestors) {
+      const auto [first, last] = by_process.equal_range(ancestor);
+      for (auto entry = first; entry != last && parent == nullptr; ++entry) {
+        if (is_helper_of(*member, *entry->second)) parent = entry->second;
+      }
+    }
+    const bool helper = parent != nullptr || header.attach || !header.parent_journal.empty();
+    member->role = helper ? Member::Role::kHelper : Member::Role::kRank;
+    member->rank = header.rank.value_or(parent != nullptr ? parent->rank : 0);
+    if (parent != nullptr) parents[member] = parent;
+    by_id[header.id] = member;
+    by_process.emplace(header.process, member);
+  }
+  return parents;
+}
+
+// Wall clocks can be set back, so starts within one boot are ordered by the boot clock.
+void order_within_boots(Launches& launches) {
+  std::map<std::string_view, std::vector<size_t>> places_by_boot;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    places_by_boot[launches[i]->header.machine.boot_id].push_back(i);
+  }
+  for (const auto& [boot, places] : places_by_boot) {
+    Launches of_boot;
+    for (const size_t place : places) of_boot.push_back(launches[place]);
+    std::ranges::stable_sort(of_boot, {}, [](auto* member) { return member->header.start_boot_ns; });
+    for (size_t i = 0; i < places.size(); ++i) launches[places[i]] = of_boot[i];
+  }
+}
+
+std::pair<double, double> distance_in_time(const Member& a, const Member& b) {
+  const auto start = [](const Member& one) { return static_cast<double>(one.header.start_unix_ns); };
+  const auto end = [](const Member& one) { return static_cast<double>(one.end_unix_ns()); };
+  return {std::max({start(a) - end(b), start(b) - end(a), 0.0}), std::abs(start(a) - start(b))};
+}
+
+// The rank that started most often marks the attempts. Another rank's n-th start belongs to the
+// n-th of them whatever the hosts' clocks say; clocks decide only for a rank that missed some.
+void match_launches(const std::map<int, Launches>& by_rank, std::vector<Launches>& attempts) {
+  const Launches& marks = std::ranges::max_element(by_rank, {}, [](const auto& entry) {
+                            return entry.second.size();
+                          })->second;
+  const size_t base = attempts.size();
+  for (Member* mark : marks) attempts.push_back({mark});
+  for (const auto& [rank, launches] : by_rank) {
+    if (&launches == &marks) continue;
+    auto earliest = marks.begin();
+    for (size_t i = 0; i < launches.size(); ++i) {
+      const auto past_latest = marks.end() - static_cast<ptrdiff_t>(launches.size() - i - 1);
+      const auto nearest = std::ranges::min_element(earliest, past_latest, {}, [&](Member* mark) {
+        return distance_in_time(*mark, *launches[i]);
+      });
+      attempts[base + (nearest - marks.begin())].push_back(launches[i]);
+      earliest = nearest + 1;
+    }
+  }
+}
+
+}  // namespace
+
+size_t assign_attempts(std::vector<Member>& members) {
+  Launches in_order;
+  for (Member& member : members) in_order.push_back(&member);
+  std::ranges::sort(in_order, starts_before);
+  order_within_boots(in_order);
+  const auto parents = assign_roles(in_order);
+
+  // All ranks of a launch agree on its world size.
+  std::map<int, std::map<int, Launches>> by_world_size;
+  for (Member* member : in_order) {
+    if (member->role != Member::Role::kRank) continue;
+    const int world_size = member->header.world_size.value_or(member->header.rank ? 0 : 1);
+    by_world_size[world_size][member->rank].push_back(member);
+  }
+  std::vector<Launches> attempts;
+  for (const auto& [world_size, by_rank] : by_world_size) match_launches(by_rank, attempts);
+  std::map<const Member*, size_t> place;
+  for (size_t i = 0; i < in_order.size(); ++i) place[in_order[i]] = i;
+  std::ranges::sort(attempts, {}, [&](const Launches& attempt) { return place[attempt[0]]; });
+
+  for (size_t i = 0; i < attempts.size(); ++i) {
+    for (Member* member : attempts[i]) member->attempt = static_cast<int>(i) + 1;
+  }
+  int latest_begun = 1;
+  for (Member* member : in_order) {
+    if (member->role == Member::Role::kRank) {
+      latest_begun = std::max(latest_begun, member->attempt);
+    } else {
+      member->attempt = parents.contains(member) ? parents.at(member)->attempt : latest_begun;
+    }
+  }
+
+  std::ranges::stable_sort(in_order, {}, &Member::attempt);
+  std::vector<Member> sorted;
+  for (Member* member : in_order) sorted.push_back(std::move(*member));
+  members = std::move(sorted);
+  return std::max<size_t>(attempts.size(), 1);
+}
+
+}  // namespace stepwatch::query

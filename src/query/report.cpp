@@ -1,0 +1,156 @@
+#include "query/report.h"
+
+#include <algorithm>
+
+#include "analysis/diagnose.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "query/fields.h"
+#include "query/progress.h"
+#include "query/series.h"
+#include "query/timings_loader.h"
+
+namespace stepwatch::query {
+namespace {
+
+constexpr size_t kEventsShown = 20;
+
+double rounded(double value) { return std::round(value * 1e4) / 1e4; }
+
+Json seconds_or_null(std::optional<int64_t> unix_ns) {
+  return unix_ns ? Json(to_seconds(*unix_ns)) : Json();
+}
+
+Json step_or_null(int64_t step) { return step == journal::kAbsent ? Json() : Json(step); }
+
+Json json_of(const analysis::Finding& finding) {
+  return {{"kind", finding.kind},
+          {"ranks", finding.ranks},
+          {"phase", finding.phase},
+          {"since_step", finding.since_step},
+          {"slowdown", rounded(finding.slowdown)},
+          {"lost_seconds", rounded(finding.lost_seconds)},
+          {"summary", finding.summary},
+          {"evidence", finding.evidence},
+          {"advice", finding.advice}};
+}
+
+void note_gaps(const RunView& run, const analysis::Timings& timings, std::vector<std::string>& notes) {
+  const auto world_size = static_cast<size_t>(run.latest().world_size);
+  const bool imported = run.members[0].header.writer == journal::kImportWriter;
+  if (!timings.ranks.empty() && timings.ranks.size() < world_size && !imported) {
+    notes.push_back(fmt::format("Only {} of {} ranks timed their steps; the others cannot be judged.",
+                                timings.ranks.size(), world_size));
+  }
+  if (run.dropped() > 0) {
+    notes.push_back(fmt::format("{} could not be recorded.", counted(run.dropped(), "value")));
+  }
+  std::ranges::copy(damage_in(run), std::back_inserter(notes));
+}
+
+Json attempts_of(const RunView& run) {
+  Json attempts = Json::array();
+  for (const Attempt& attempt : run.attempts) {
+    int64_t last_step = journal::kAbsent;
+    for (const size_t i : attempt.ranks) last_step = std::max(last_step, run.members[i].state.last_step);
+    const Member* cause = attempt.first_cause ? &run.members[*attempt.first_cause] : nullptr;
+    attempts.push_back(
+        {{"attempt", attempt.number},
+         {"status", name_of(attempt.status)},
+         {"started_at", to_seconds(attempt.start_unix_ns)},
+         {"ended_at", seconds_or_null(attempt.end_unix_ns)},
+         {"world_size", attempt.world_size},
+         {"first_step", attempt.first_step},
+         {"last_step", step_or_null(last_step)},
+         {"cause_rank", cause != nullptr ? Json(cause->rank) : Json()},
+         {"exception", cause != nullptr && !cause->state.exception.empty() ? Json(cause->state.exception) : Json()}});
+  }
+  return attempts;
+}
+
+Json latest_events(store::Store& store, const RunView& run) {
+  std::vector<std::pair<store::Event, int>> events;
+  for (const Member& member : run.members) {
+    std::vector<store::Event> of_member = store.events(member.id);
+    const size_t shown = std::min(of_member.size(), kEventsShown);
+    for (store::Event& event : std::span(of_member).last(shown)) {
+      const int rank = event.about == journal::kAboutWriter ? member.rank : event.about;
+      events.emplace_back(std::move(event), rank);
+    }
+  }
+  std::ranges::stable_sort(events, {}, [](const auto& one) { return one.first.unix_ns; });
+  Json list = Json::array();
+  for (const auto& [event, rank] : std::span(events).last(std::min(events.size(), kEventsShown))) {
+    list.push_back({{"time", to_seconds(event.unix_ns)},
+                    {"rank", rank >= 0 ? Json(rank) : Json()},
+                    {"step", step_or_null(event.step)},
+                    {"name", event.name},
+                    {"data", parse_json(event.data)}});
+  }
+  return list;
+}
+
+}  // namespace
+
+Json diagnosis_of(store::Store& store, const RunView& run) {
+  const analysis::Timings timings = load_timings(store, run);
+  analysis::Diagnosis diagnosis = analysis::diagnose(timings);
+  note_gaps(run, timings, diagnosis.notes);
+  Json findings = Json::array();
+  for (const analysis::Finding& finding : diagnosis.findings) findings.push_back(json_of(finding));
+  return {{"project", run.project},
+          {"run", run.name},
+          {"status", name_of(run.latest().status)},
+          {"timed_ranks", diagnosis.ranks},
+          {"timed_steps", diagnosis.steps},
+          {"compared_ranks", diagnosis.compared_ranks},
+          {"slowdown", rounded(diagnosis.slowdown)},
+          {"findings", std::move(findings)},
+          {"notes", diagnosis.notes}};
+}
+
+Json overview_of(store::Store& store, const RunView& run) {
+  const ProgressReport progress = progress_of(run);
+  Json diagnosis = diagnosis_of(store, run);
+  return {{"project", run.project},
+          {"name", run.name},
+          {"status", name_of(run.latest().status)},
+          {"started_at", to_seconds(run.attempts.front().start_unix_ns)},
+          {"ended_at", seconds_or_null(run.latest().end_unix_ns)},
+          {"world_size", run.latest().world_size},
+          {"attempts", run.attempts.size()},
+          {"dropped", run.dropped()},
+          {"tags", tags_of(run)},
+          {"step", latest_step(store, run)},
+          {"fraction_done", progress.fraction},
+          {"config", merged_fields(store, run, journal::DocumentKind::kConfig)},
+          {"metadata", metadata_of(store, run)},
+          {"summary", summary_of(store, run)},
+          {"lifecycle", attempts_of(run)},
+          {"events", latest_events(store, run)},
+          {"slowdown", diagnosis["slowdown"]},
+          {"findings", diagnosis["findings"]},
+          {"notes", diagnosis["notes"]}};
+}
+
+std::vector<std::string> damage_in(const RunView& run) {
+  std::vector<std::string> sentences;
+  for (const Member& member : run.members) {
+    std::ranges::copy(member.state.damage, std::back_inserter(sentences));
+    if (member.state.damaged_places > member.state.damage.size()) {
+      sentences.push_back(fmt::format("rank {} has more damage: `stepwatch check` lists it", member.rank));
+    }
+  }
+  return sentences;
+}
+
+std::optional<int64_t> latest_step(store::Store& store, const RunView& run) {
+  int64_t step = journal::kAbsent;
+  for (const size_t i : run.latest().ranks) step = std::max(step, run.members[i].state.last_step);
+  if (step == journal::kAbsent) {
+    for (const size_t i : run.latest().ranks) step = std::max(step, store.highest_step(run.members[i].id));
+  }
+  return step == journal::kAbsent ? std::nullopt : std::optional(step);
+}
+
+}  // namespace stepwatch::query

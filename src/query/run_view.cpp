@@ -1,0 +1,77 @@
+#include "query/run_view.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "query/attempts.h"
+#include "query/status.h"
+
+namespace stepwatch::query {
+namespace {
+
+void describe_attempt(const std::vector<Member>& members, Attempt& attempt) {
+  std::ranges::sort(attempt.ranks, {}, [&](size_t i) { return members[i].rank; });
+  attempt.start_unix_ns = INT64_MAX;
+  int64_t end = INT64_MIN;
+  bool any_running = false;
+  for (const size_t index : attempt.ranks) {
+    const Member& member = members[index];
+    attempt.world_size =
+        std::max({attempt.world_size, member.header.world_size.value_or(1), member.rank + 1});
+    attempt.start_unix_ns = std::min(attempt.start_unix_ns, member.header.start_unix_ns);
+    end = std::max(end, member.end_unix_ns());
+    any_running |= member.status == Status::kRunning;
+    if (const int64_t step = member.state.first_step;
+        step != journal::kAbsent && member.role == Member::Role::kRank) {
+      attempt.first_step = std::min(attempt.first_step.value_or(step), step);
+    }
+  }
+  if (!any_running) attempt.end_unix_ns = std::max(end, attempt.start_unix_ns);
+  attempt.first_cause = find_first_cause(members, attempt.ranks);
+  attempt.status = attempt.first_cause ? members[*attempt.first_cause].status
+                   : any_running       ? Status::kRunning
+                                       : Status::kFinished;
+}
+
+}  // namespace
+
+std::string_view name_of(Status status) {
+  constexpr std::string_view kNames[] = {"running",    "finished", "failed",
+                                         "terminated", "killed",   "lost"};
+  return kNames[static_cast<size_t>(status)];
+}
+
+uint64_t RunView::dropped() const {
+  uint64_t total = 0;
+  for (const Member& member : members) total += member.state.dropped.total();
+  return total;
+}
+
+RunView make_run_view(store::RunEntry entry, std::vector<store::JournalEntry> journals,
+                      int64_t now_unix_ns) {
+  RunView run{std::move(entry), {}, {}};
+  for (store::JournalEntry& journal : journals) {
+    Member& member = run.members.emplace_back(Member{std::move(journal)});
+    member.status = status_of(member, now_unix_ns);
+  }
+  run.attempts.resize(assign_attempts(run.members));
+
+  // A run that was only ever attached to has nothing else to take its status from.
+  const bool has_ranks = std::ranges::count(run.members, Member::Role::kRank, &Member::role) > 0;
+  for (size_t i = 0; i < run.members.size(); ++i) {
+    if (run.members[i].role == Member::Role::kRank || !has_ranks) {
+      run.attempts[run.members[i].attempt - 1].ranks.push_back(i);
+    }
+  }
+  for (size_t i = 0; i < run.attempts.size(); ++i) {
+    run.attempts[i].number = static_cast<int>(i) + 1;
+    describe_attempt(run.members, run.attempts[i]);
+  }
+  return run;
+}
+
+RunView load_run(store::Store& store, const store::RunEntry& entry) {
+  return make_run_view(entry, store.journals(entry.id), unix_ns());
+}
+
+}  // namespace stepwatch::query

@@ -1,0 +1,191 @@
+#include "query/series.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <unordered_map>
+
+namespace stepwatch::query {
+namespace {
+
+using journal::kAbsent;
+
+void append_point(Series& series, int64_t step, int64_t unix_ns, double value, const Member* source) {
+  series.steps.push_back(step);
+  series.unix_ns.push_back(unix_ns);
+  series.values.push_back(value);
+  series.sources.push_back(source);
+}
+
+// What decides between points at one step.
+struct Precedence {
+  uint64_t order;
+  bool is_span;
+};
+
+// Of repeats the later is shown, but a phase that ran several times in a step shows their sum.
+Series sort_points(const Series& points, const std::vector<Precedence>& precedence, bool by_time,
+                   bool keep_repeats) {
+  std::vector<size_t> order(points.size());
+  std::iota(order.begin(), order.end(), 0);
+  const std::vector<int64_t>& axis = by_time ? points.unix_ns : points.steps;
+  std::ranges::stable_sort(order, {}, [&](size_t i) {
+    return std::tuple(axis[i], points.sources[i], precedence[i].order);
+  });
+  Series sorted{.rank = points.rank};
+  for (const size_t i : order) {
+    const bool repeats = !keep_repeats && sorted.size() > 0 && points.steps[i] != kAbsent &&
+                         sorted.steps.back() == points.steps[i];
+    if (!repeats) {
+      append_point(sorted, points.steps[i], points.unix_ns[i], points.values[i], points.sources[i]);
+    } else if (precedence[i].is_span && sorted.sources.back() == points.sources[i]) {
+      sorted.values.back() += points.values[i];
+    } else {
+      sorted.unix_ns.back() = points.unix_ns[i];
+      sorted.values.back() = points.values[i];
+      sorted.sources.back() = points.sources[i];
+    }
+  }
+  return sorted;
+}
+
+}  // namespace
+
+std::vector<int64_t> last_current_steps(const std::vector<std::optional<int64_t>>& first_steps) {
+  std::vector<int64_t> last(first_steps.size(), INT64_MAX);
+  for (size_t later = first_steps.size() - 1; later > 0; --later) {
+    const auto& first = first_steps[later];
+    last[later - 1] = first && *first != kAbsent ? std::min(last[later], *first - 1) : last[later];
+  }
+  return last;
+}
+
+SeriesReader::SeriesReader(store::Store& store, const RunView& run, const std::string& key,
+                           SeriesFilter filter)
+    : store_(store), by_time_(is_keyed_by_time(key)), filter_(filter) {
+  std::unordered_map<int64_t, const Member*> by_journal;
+  for (const Member& member : run.members) by_journal[member.id] = &member;
+  for (store::ChunkInfo& chunk : store.chunks(run.id, key)) {
+    const auto source = by_journal.find(chunk.block.journal);
+    if (source == by_journal.end()) continue;
+    const Member& member = *source->second;
+    const int32_t about = chunk.block.about;
+    const Owner owner = about == journal::kAboutHost
+                            ? Owner{true, 0, member.header.machine.host}
+                            : Owner{false, about == journal::kAboutWriter ? member.rank : about, ""};
+    pieces_[owner].push_back({std::move(chunk), &member});
+  }
+  for (auto& [owner, pieces] : pieces_) {
+    std::ranges::stable_sort(pieces, {}, [](const Piece& piece) {
+      return std::pair(piece.source, piece.chunk.block.first_order);
+    });
+  }
+  find_cutoffs(run);
+  if (filter.rank) {
+    std::erase_if(pieces_, [&](const auto& entry) {
+      return entry.first.is_host || entry.first.rank != *filter.rank;
+    });
+  }
+}
+
+void SeriesReader::find_cutoffs(const RunView& run) {
+  std::vector<std::optional<int64_t>> first_steps;
+  for (const Attempt& attempt : run.attempts) first_steps.push_back(attempt.first_step);
+  for (const auto& [owner, pieces] : pieces_) {
+    const Member* previous = nullptr;
+    for (const Piece& piece : pieces) {
+      const Member& source = *piece.source;
+      const int64_t step = piece.chunk.block.first_step;
+      if (std::exchange(previous, &source) == &source || source.role != Member::Role::kRank ||
+          run.attempts[source.attempt - 1].first_step || step == kAbsent) {
+        continue;
+      }
+      auto& first = first_steps[source.attempt - 1];
+      first = std::min(first.value_or(step), step);
+    }
+  }
+  last_current_steps_ = last_current_steps(first_steps);
+}
+
+int64_t SeriesReader::last_current_step(const Piece& piece) const {
+  if (by_time_ || filter_.with_superseded) return filter_.max_step;
+  return std::min(filter_.max_step, last_current_steps_[piece.source->attempt - 1]);
+}
+
+bool SeriesReader::is_in_order(const std::vector<Piece>& pieces) const {
+  int64_t previous = kAbsent;
+  for (const Piece& piece : pieces) {
+    const store::BlockInfo& block = piece.chunk.block;
+    if (block.min_step > last_current_step(piece)) continue;
+    if (by_time_ || !block.rising || block.min_step <= previous) return false;
+    previous = std::min(block.max_step, last_current_step(piece));
+  }
+  return true;
+}
+
+Series SeriesReader::read(const Owner& owner, const std::vector<Piece>& pieces) {
+  const bool in_order = is_in_order(pieces);
+  Series series{.rank = owner.is_host ? std::nullopt : std::optional(owner.rank)};
+  std::vector<Precedence> precedence;
+  for (const Piece& piece : pieces) {
+    const store::BlockInfo& block = piece.chunk.block;
+    const int64_t last_step = last_current_step(piece);
+    if (block.min_step > last_step || block.max_step < filter_.min_step) continue;
+    const auto axes = store_.axes(block, in_order ? store::kOrderAxis : store::kAxisCount);
+    const journal::Column words = store_.words(piece.chunk);
+    for (size_t i = 0; i < block.rows; ++i) {
+      const auto step = static_cast<int64_t>(axes[store::kStepAxis][i]);
+      if (step < filter_.min_step || step > last_step) continue;
+      append_point(series, step, static_cast<int64_t>(axes[store::kTimeAxis][i]),
+                   store::value_of(block.kind, words[i]), piece.source);
+      if (!in_order) {
+        precedence.push_back({axes[store::kOrderAxis][i], block.kind != store::BlockKind::kPoints});
+      }
+    }
+  }
+  if (in_order) return series;
+  return sort_points(series, precedence, by_time_, by_time_ || filter_.with_superseded);
+}
+
+std::optional<Series> SeriesReader::next() {
+  while (!pieces_.empty()) {
+    const auto entry = pieces_.extract(pieces_.begin());
+    Series series = read(entry.key(), entry.mapped());
+    if (series.size() > 0) return series;
+  }
+  return std::nullopt;
+}
+
+Summary SeriesReader::summarize() {
+  Summary summary{.min = NAN, .max = NAN};
+  const auto widen = [&](double low, double high) {
+    summary.min = std::fmin(summary.min, low);
+    summary.max = std::fmax(summary.max, high);
+  };
+  for (auto& [owner, pieces] : std::exchange(pieces_, {})) {
+    const bool is_lowest = summary.count == 0;
+    std::erase_if(pieces, [&](const Piece& piece) {
+      return piece.chunk.block.min_step > last_current_step(piece);
+    });
+    if (is_in_order(pieces)) {
+      const int64_t chunk_with_last = is_lowest && !pieces.empty() ? pieces.back().chunk.id : -1;
+      std::erase_if(pieces, [&](const Piece& piece) {
+        const store::BlockInfo& block = piece.chunk.block;
+        if (piece.chunk.id == chunk_with_last || block.max_step > last_current_step(piece) ||
+            block.min_step < filter_.min_step) {
+          return false;
+        }
+        summary.count += block.rows;
+        widen(piece.chunk.min, piece.chunk.max);
+        return true;
+      });
+    }
+    const Series rest = read(owner, pieces);
+    summary.count += rest.size();
+    for (const double value : rest.values) widen(value, value);
+    if (is_lowest && rest.size() > 0) summary.last = rest.values.back();
+  }
+  return summary;
+}
+
+}  // namespace stepwatch::query

@@ -1,0 +1,85 @@
+// One key's points, rank by rank, with attempts and repeats resolved.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "query/run_view.h"
+
+namespace stepwatch::query {
+
+inline bool is_keyed_by_time(std::string_view key) { return key.starts_with("system/"); }
+
+inline bool is_logged_by_job(std::string_view key) {
+  return !is_keyed_by_time(key) && !key.starts_with("phase/");
+}
+
+// Ascending by step, or by time for `system/` keys.
+struct Series {
+  std::optional<int> rank;  // none for a host's series
+  std::vector<int64_t> steps;
+  std::vector<int64_t> unix_ns;
+  std::vector<double> values;
+  std::vector<const Member*> sources;
+
+  size_t size() const { return steps.size(); }
+};
+
+struct SeriesFilter {
+  bool with_superseded = false;  // and with repeats
+  std::optional<int64_t> rank{};
+  int64_t min_step = INT64_MIN;
+  int64_t max_step = INT64_MAX;
+};
+
+struct Summary {
+  uint64_t count = 0;
+  double last = 0;  // of the lowest rank
+  double min;       // NaN if no value is a number
+  double max;
+};
+
+// Holds one rank's points at a time. The store and the run must outlive it.
+class SeriesReader {
+ public:
+  SeriesReader(store::Store& store, const RunView& run, const std::string& key,
+               SeriesFilter filter = {});
+
+  // Ascending by rank, then the hosts. Never an empty series.
+  std::optional<Series> next();
+
+  // Of all that `next` has not returned. Decodes only chunks whose stored range will not do.
+  Summary summarize();
+
+ private:
+  struct Piece {
+    store::ChunkInfo chunk;
+    const Member* source;
+  };
+  struct Owner {
+    bool is_host;
+    int rank;
+    std::string host;
+
+    auto operator<=>(const Owner&) const = default;
+  };
+
+  void find_cutoffs(const RunView& run);
+  int64_t last_current_step(const Piece& piece) const;
+  bool is_in_order(const std::vector<Piece>& pieces) const;
+  Series read(const Owner& owner, const std::vector<Piece>& pieces);
+
+  store::Store& store_;
+  const bool by_time_;
+  const SeriesFilter filter_;
+  std::map<Owner, std::vector<Piece>> pieces_;
+  std::vector<int64_t> last_current_steps_;  // by attempt
+};
+
+// For each attempt, the highest step that no later one has superseded. `first_steps` has each
+// attempt's first step, if it has one.
+std::vector<int64_t> last_current_steps(const std::vector<std::optional<int64_t>>& first_steps);
+
+}  // namespace stepwatch::query

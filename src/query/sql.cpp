@@ -1,0 +1,141 @@
+#include "query/sql.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "query/virtual_tables.h"
+
+namespace stepwatch::query {
+namespace {
+
+constexpr size_t kMaxResultBytes = size_t{4} << 30;
+constexpr int kMaxValueBytes = 256 << 20;
+constexpr const char* kReadOnly = "SQL is read-only: only SELECT is allowed";
+
+int authorize(void* /*data*/, int action, const char* /*table*/, const char* function,
+              const char* /*database*/, const char* /*trigger*/) {
+  switch (action) {
+    case SQLITE_SELECT:
+    case SQLITE_READ:
+    case SQLITE_RECURSIVE:
+      return SQLITE_OK;
+    case SQLITE_FUNCTION:
+      return lower(function) == "load_extension" || lower(function) == "fts3_tokenizer" ? SQLITE_DENY : SQLITE_OK;
+    default:
+      return SQLITE_DENY;
+  }
+}
+
+std::string explain(sqlite3* connection) {
+  const std::string message = sqlite3_errmsg(connection);
+  if (sqlite3_errcode(connection) == SQLITE_AUTH || message.ends_with("may not be modified")) return kReadOnly;
+  std::vector<std::string_view> names;
+  for (const View& view : all_views()) names.emplace_back(view.name);
+  if (message.starts_with("no such table")) {
+    return fmt::format("SQL: {}. The views are {}", message, fmt::join(names, ", "));
+  }
+  return "SQL: " + message;
+}
+
+store::StatementPointer prepare_one(sqlite3* connection, const std::string& sql) {
+  store::StatementPointer statement(nullptr, sqlite3_finalize);
+  if (sql.find('\0') != std::string::npos) fail("SQL: the query holds a NUL character");
+  for (const char* rest = sql.c_str(); *rest != '\0';) {
+    sqlite3_stmt* prepared = nullptr;
+    if (sqlite3_prepare_v2(connection, rest, -1, &prepared, &rest) != SQLITE_OK) {
+      throw Error(explain(connection));
+    }
+    store::StatementPointer next(prepared, sqlite3_finalize);
+    if (next && statement) fail("SQL: give one statement at a time");
+    if (next) statement = std::move(next);
+  }
+  if (!statement) fail("SQL: the query is empty");
+  if (sqlite3_stmt_readonly(statement.get()) == 0) throw Error(kReadOnly);
+  return statement;
+}
+
+// JSON objects and data frames need distinct names.
+std::vector<std::string> column_names(sqlite3_stmt* statement) {
+  std::vector<std::string> names;
+  std::set<std::string> taken;
+  for (int i = 0; i < sqlite3_column_count(statement); ++i) {
+    const std::string given = sqlite3_column_name(statement, i);
+    std::string name = given;
+    for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}", given, copy);
+    names.push_back(name);
+  }
+  return names;
+}
+
+Cell cell_at(sqlite3_stmt* statement, int column) {
+  const int type = sqlite3_column_type(statement, column);
+  if (type == SQLITE_NULL) return {};
+  if (type == SQLITE_INTEGER) return integer_cell(sqlite3_column_int64(statement, column));
+  if (type == SQLITE_FLOAT) return sqlite3_column_double(statement, column);
+  const auto* const data = static_cast<const unsigned char*>(sqlite3_column_blob(statement, column));
+  const auto* const end = data + sqlite3_column_bytes(statement, column);
+  return type == SQLITE_TEXT ? std::string(data, end) : fmt::format("{:02x}", fmt::join(data, end, ""));
+}
+
+void bind(store::Query& query, int count, const std::vector<Cell>& parameters) {
+  if (count != std::ssize(parameters)) {
+    fail("SQL: the query takes {}, and got {}", counted(count, "parameter"), parameters.size());
+  }
+  for (int i = 0; i < count; ++i) {
+    if (const auto* integer = std::get_if<int64_t>(&parameters[i])) query.bind(i + 1, *integer);
+    if (const auto* real = std::get_if<double>(&parameters[i])) query.bind(i + 1, *real);
+    if (const auto* text = std::get_if<std::string>(&parameters[i])) query.bind(i + 1, *text);
+  }
+}
+
+}  // namespace
+
+Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cell>& parameters,
+              const std::function<bool()>& interrupted) {
+  constexpr int kInstructionsBetweenPolls = 500'000;
+  SqlContext context{Catalog(store)};
+  store::Database database(":memory:");
+  sqlite3* const connection = database.handle();
+  register_views(connection, context);
+  // A virtual table declares itself on first use, which the authorizer would take for a write.
+  database.execute_script("SELECT * FROM json_each('[]'), json_tree('[]')");
+  for (const View& view : all_views()) {
+    database.execute_script(fmt::format("SELECT 1 FROM {} WHERE 0", view.name).c_str());
+  }
+  sqlite3_limit(connection, SQLITE_LIMIT_ATTACHED, 0);
+  sqlite3_limit(connection, SQLITE_LIMIT_LENGTH, kMaxValueBytes);
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  // Otherwise a misspelt "column" is silently a string.
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
+  sqlite3_set_authorizer(connection, authorize, nullptr);
+  std::function<bool()> poll = interrupted;
+  if (poll) {
+    sqlite3_progress_handler(
+        connection, kInstructionsBetweenPolls,
+        [](void* data) { return (*static_cast<std::function<bool()>*>(data))() ? 1 : 0; }, &poll);
+  }
+
+  const store::StatementPointer statement = prepare_one(connection, sql);
+  store::Query query(database, statement.get());
+  bind(query, sqlite3_bind_parameter_count(statement.get()), parameters);
+  Table table{column_names(statement.get()), {}};
+  size_t bytes = 0;
+  int result = SQLITE_OK;
+  while ((result = sqlite3_step(statement.get())) == SQLITE_ROW) {
+    Row& row = table.rows.emplace_back();
+    row.reserve(table.columns.size());
+    for (int i = 0; i < std::ssize(table.columns); ++i) {
+      const auto* const text = std::get_if<std::string>(&row.emplace_back(cell_at(statement.get(), i)));
+      bytes += sizeof(Cell) + (text != nullptr ? text->size() : 0);
+    }
+    if ((bytes += 2 * sizeof(Row)) > kMaxResultBytes) {
+      fail("SQL: the result is larger than {} GiB; aggregate it, or add a LIMIT", kMaxResultBytes >> 30);
+    }
+  }
+  if (context.failure) std::rethrow_exception(context.failure);
+  if (result != SQLITE_DONE) throw Error(explain(connection));
+  return table;
+}
+
+}  // namespace stepwatch::query

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "query/table.h"
+#include "store/store.h"
+
+namespace stepwatch::query {
+
+// Runs one SELECT on a connection that has the views and nothing else: no file, and not the index.
+// `interrupted` is polled, and stops the statement by returning true. Throws Error.
+Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cell>& parameters = {},
+              const std::function<bool()>& interrupted = {});
+
+}  // namespace stepwatch::query

@@ -1,0 +1,43 @@
+#include "query/table.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "journal/format.h"
+
+namespace stepwatch::query {
+namespace {
+
+std::string json_of(const Cell& cell) {
+  if (const auto* integer = std::get_if<int64_t>(&cell)) return fmt::to_string(*integer);
+  if (const auto* real = std::get_if<double>(&cell)) return to_text(json_number(*real));
+  if (const auto* text = std::get_if<std::string>(&cell)) return to_text(*text);
+  return "null";
+}
+
+}  // namespace
+
+Cell real_cell(double value) { return std::isnan(value) ? Cell() : value; }
+
+Cell step_cell(int64_t step) { return step == journal::kAbsent ? Cell() : step; }
+
+Cell time_cell(std::optional<int64_t> unix_ns) { return unix_ns ? to_seconds(*unix_ns) : Cell(); }
+
+std::string to_json_text(const Table& table) {
+  std::vector<std::string> keys;
+  for (const std::string& column : table.columns) keys.push_back(to_text(column) + ":");
+  std::string text = "[";
+  for (const Row& row : table.rows) {
+    text += text.size() > 1 ? ",\n{" : "{";
+    for (size_t i = 0; i < row.size(); ++i) {
+      text.append(i > 0 ? "," : "").append(keys[i]).append(json_of(row[i]));
+    }
+    text += '}';
+  }
+  return text + "]";
+}
+
+}  // namespace stepwatch::query

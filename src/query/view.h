@@ -1,0 +1,70 @@
+// What an SQL view is made of, apart from SQLite.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "query/run_view.h"
+#include "query/table.h"
+
+namespace stepwatch::query {
+
+// What a statement asks of a view. SQL checks every row again, so a view may return too many.
+struct Request {
+  std::optional<std::string> project;
+  std::optional<std::string> run;
+  std::optional<std::string> key;
+  std::optional<int64_t> rank;
+  int64_t min_step = INT64_MIN;
+  int64_t max_step = INT64_MAX;
+};
+
+// The runs that one statement reads, each loaded once.
+class Catalog {
+ public:
+  explicit Catalog(store::Store& store) : store_(store), entries_(store.runs()) {}
+
+  store::Store& store() { return store_; }
+  std::vector<const store::RunEntry*> matching(const Request& request) const;
+  const RunView& run(const store::RunEntry& entry);
+  std::vector<std::string> keys(const RunView& run, const Request& request);
+
+ private:
+  store::Store& store_;
+  std::vector<store::RunEntry> entries_;
+  std::map<int64_t, RunView> loaded_;
+};
+
+// One run's rows of a view, without the two columns that name the run.
+class Rows {
+ public:
+  virtual ~Rows() = default;
+
+  // Moves to the first row, then to each further one.
+  virtual bool next() = 0;
+  virtual Cell cell(size_t column) = 0;
+
+  // Tells the row from the run's others, whatever the request was.
+  virtual std::string identity() = 0;
+};
+
+// Serves one use of a view in one statement. A join scans it once for each outer row, so it may
+// keep what it has read.
+using Scanner = std::function<std::unique_ptr<Rows>(const RunView&, const Request&)>;
+
+struct View {
+  const char* name;
+  // "name TYPE". The first two are the project and the run's name.
+  std::vector<std::string_view> columns;
+  std::function<Scanner(Catalog&)> make_scanner;
+};
+
+const std::vector<View>& all_views();
+
+Scanner scan_metrics(Catalog& catalog, bool with_superseded);
+
+}  // namespace stepwatch::query

@@ -1,0 +1,21 @@
+// The JSON that the recorder stores: filtered, redacted, and cut to fit a record.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch::recorder {
+
+struct Documents {
+  std::vector<std::string> texts;
+  size_t omitted = 0;  // values or rows that did not fit
+};
+
+// Config or metadata, as one or more objects. Input that is not a JSON object throws Error.
+Documents make_fields(std::string_view object, const std::vector<std::string>& ignore_keys);
+
+// {"name": name, "data": data}. Events named "table" lose their last rows first if too large.
+Documents make_event(std::string_view name, std::string_view data, int rank);
+
+}  // namespace stepwatch::recorder

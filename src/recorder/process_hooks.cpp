@@ -1,0 +1,186 @@
+#include "recorder/process_hooks.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+#include <thread>
+
+#include "recorder/recorder.h"
+#include "recorder/thread_clocks.h"
+
+namespace stepwatch::recorder {
+
+std::atomic<int> detail::deferred_signal{0};
+
+namespace {
+
+// Never destroyed: exit handlers and other threads use it while statics are torn down.
+struct Registry {
+  std::mutex mutex;
+  std::vector<std::shared_ptr<Recorder>> recorders;
+};
+
+Registry& registry() {
+  static auto* const kRegistry = new Registry;
+  return *kRegistry;
+}
+
+// Signal handlers cannot lock the registry, so they read this copy of it.
+std::array<std::atomic<Recorder*>, 256> signal_targets{};
+std::atomic<int> handlers_running{0};
+
+void replace_signal_target(const Recorder* old_target, Recorder* new_target) {
+  const auto slot = std::ranges::find(signal_targets, old_target);
+  if (slot != signal_targets.end()) *slot = new_target;
+}
+
+// Returns whether every open run took note.
+bool note_signal(int number) {
+  ++handlers_running;
+  bool all_noted = true;
+  for (const auto& target : signal_targets) {
+    if (Recorder* recorder = target.load()) all_noted &= recorder->try_note_signal(number);
+  }
+  --handlers_running;
+  return all_noted;
+}
+
+// Handlers that chain to their predecessor can put several witnesses in one chain, so each
+// predecessor gets a witness of its own.
+constexpr size_t kWitnesses = 16;
+std::array<struct sigaction, kWitnesses> predecessors{};
+size_t witnesses_used = 0;
+std::atomic<int> deferrals{0};
+
+void witness(size_t index, int number, siginfo_t* info, void* context);
+
+template <size_t... Index>
+constexpr auto make_witnesses(std::index_sequence<Index...> /*indexes*/) {
+  return std::array{+[](int number, siginfo_t* info, void* context) {
+    witness(Index, number, info, context);
+  }...};
+}
+
+constexpr auto kWitnessFunctions = make_witnesses(std::make_index_sequence<kWitnesses>{});
+
+void die_of(int number) {
+  constexpr int kMaxDeferrals = 100;
+  detail::deferred_signal = number;
+  if (!note_signal(number) && ++deferrals < kMaxDeferrals) return;
+  ::signal(number, SIG_DFL);
+  ::raise(number);
+  // Still here if the signal is pending until the handler returns, or if this is a container's
+  // first process, which ignores it.
+  detail::deferred_signal = 0;
+}
+
+void witness(size_t index, int number, siginfo_t* info, void* context) {
+  const int saved_errno = errno;
+  const struct sigaction& predecessor = predecessors[index];
+  struct sigaction installed {};
+  ::sigaction(number, nullptr, &installed);
+  if (predecessor.sa_handler == SIG_DFL && installed.sa_sigaction == kWitnessFunctions[index]) {
+    die_of(number);
+  } else {
+    note_signal(number);
+  }
+  errno = saved_errno;
+  if (predecessor.sa_handler == SIG_DFL) return;
+  if ((predecessor.sa_flags & SA_SIGINFO) != 0) {
+    predecessor.sa_sigaction(number, info, context);
+  } else {
+    predecessor.sa_handler(number);
+  }
+}
+
+void watch_signal(int number) {
+  struct sigaction action {};
+  if (::sigaction(number, nullptr, &action) != 0 || action.sa_handler == SIG_IGN ||
+      std::ranges::count(kWitnessFunctions, action.sa_sigaction) > 0) {
+    return;
+  }
+  size_t index = 0;
+  while (index < witnesses_used && predecessors[index].sa_handler != action.sa_handler) ++index;
+  if (index == kWitnesses) return;
+  if (index == witnesses_used) predecessors[witnesses_used++] = action;
+  if (action.sa_handler == SIG_DFL) action.sa_flags = SA_RESTART;
+  action.sa_flags |= SA_SIGINFO;
+  action.sa_sigaction = kWitnessFunctions[index];
+  ::sigaction(number, &action, nullptr);
+}
+
+void before_fork() {
+  registry().mutex.lock();
+  for (const auto& recorder : registry().recorders) recorder->before_fork();
+}
+
+void after_fork(bool in_child) {
+  if (in_child) {
+    forget_thread_clocks();
+    handlers_running = 0;
+    detail::deferred_signal = 0;
+  }
+  for (const auto& recorder : registry().recorders) recorder->after_fork(in_child);
+  registry().mutex.unlock();
+  resume_deferred_signal();
+}
+
+void install_hooks() {
+  // Unlike atexit, on_exit is told the exit code.
+  ::on_exit([](int exit_code, void*) { finish_all(exit_code & 0xFF); }, nullptr);
+  ::pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
+}
+
+}  // namespace
+
+void detail::raise_deferred_signal() {
+  if (const int number = deferred_signal.exchange(0)) ::kill(::getpid(), number);
+}
+
+void watch_process_for(const std::shared_ptr<Recorder>& recorder) {
+  static std::once_flag installed;
+  std::call_once(installed, install_hooks);
+  for (const auto& earlier : open_recorders()) {
+    constexpr long kHeldByRegistryAndThisLoop = 2;
+    if (earlier.use_count() == kHeldByRegistryAndThisLoop) {
+      earlier->finish(0);
+    }
+  }
+  {
+    const std::scoped_lock lock(registry().mutex);
+    registry().recorders.push_back(recorder);
+    replace_signal_target(nullptr, recorder.get());
+  }
+  watch_signals();
+}
+
+void stop_watching_process_for(const Recorder& recorder) {
+  const std::scoped_lock lock(registry().mutex);
+  replace_signal_target(&recorder, nullptr);
+  // A handler on another thread may still hold the pointer; it never blocks while it does.
+  while (handlers_running > 0) std::this_thread::yield();
+  std::erase_if(registry().recorders, [&](const auto& open) { return open.get() == &recorder; });
+}
+
+std::vector<std::shared_ptr<Recorder>> open_recorders() {
+  const std::scoped_lock lock(registry().mutex);
+  return registry().recorders;
+}
+
+void finish_all(int exit_code) {
+  for (const auto& recorder : open_recorders()) recorder->finish(exit_code);
+}
+
+void watch_signals() {
+  const std::scoped_lock lock(registry().mutex);
+  if (registry().recorders.empty()) return;
+  watch_signal(SIGTERM);
+  watch_signal(SIGINT);
+}
+
+}  // namespace stepwatch::recorder

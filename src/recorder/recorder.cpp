@@ -1,0 +1,371 @@
+#include "recorder/recorder.h"
+
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "journal/layout.h"
+#include "recorder/process_hooks.h"
+#include "recorder/thread_clocks.h"
+
+namespace stepwatch::recorder {
+
+using journal::DocumentKind;
+using journal::kAbsent;
+using journal::Outcome;
+using journal::RecordType;
+using journal::SpanKind;
+
+class Recorder::Lock {
+ public:
+  explicit Lock(Recorder& recorder) : mutex_(recorder.mutex_) { mutex_.lock(); }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() {
+    mutex_.unlock();
+    resume_deferred_signal();
+  }
+
+ private:
+  std::mutex& mutex_;
+};
+
+namespace {
+
+std::string how_to_look(const RunSetup& setup) {
+  const journal::Header& header = setup.header;
+  const std::string run =
+      header.project == journal::kDefaultProject ? header.name : header.project + "/" + header.name;
+  return fmt::format("recording {0} in {1}; see it with: stepwatch show --dir {2} {3}{4}", run,
+                     setup.directory.string(), shell_word(setup.directory.string()),
+                     run.starts_with('-') ? "-- " : "", shell_word(run));
+}
+
+}  // namespace
+
+std::shared_ptr<Recorder> Recorder::open(const Options& options, std::shared_ptr<Disk> disk) {
+  auto recorder = std::make_shared<Recorder>(set_up_run(options), options.strict, std::move(disk));
+  const RunSetup& setup = recorder->setup_;
+  if (setup.disabled) return recorder;
+  for (const std::string& problem : setup.rejected) recorder->report(problem, problem);
+  for (const std::string& advice : setup.advice) recorder->warnings_.warn(advice, advice);
+  if (setup.header.rank.value_or(0) == 0) notice(how_to_look(setup));
+
+  watch_process_for(recorder);
+  try {
+    const Lock lock(*recorder);
+    recorder->start_session(setup.header);
+  } catch (const Error&) {
+    recorder->finish(1);
+    throw;
+  }
+  return recorder;
+}
+
+Recorder::Recorder(RunSetup setup, bool strict, std::shared_ptr<Disk> disk)
+    : setup_(std::move(setup)),
+      strict_(strict),
+      disk_(std::move(disk)),
+      finished_(setup_.disabled) {}
+
+void Recorder::start_session(const journal::Header& header) {
+  session_.reset(new Session{Output(header, setup_.directory, disk_), KeyTable(header.ignore_keys)});
+  const auto warn_of_relaunch = [header, directory = setup_.directory] {
+    if (header.rank.value_or(0) == 0 && !header.attach && header.parent_journal.empty() &&
+        finished_before(header, directory)) {
+      notice(fmt::format("warning: run '{}' had finished; this launch is a new attempt of it and "
+                         "supersedes its points. For a separate run, use another name.",
+                         header.name));
+    }
+  };
+  session_->output.keeper()->start(
+      [self = weak_from_this()] {
+        if (const auto recorder = self.lock()) recorder->tick();
+      },
+      warn_of_relaunch);
+  if (!session_->output.writer().open()) report_unwritable(0);
+}
+
+Recorder::Session* Recorder::session(size_t values) {
+  if (session_) [[likely]] {
+    return session_.get();
+  }
+  if (!finished_) {
+    start_session(header_for_child(setup_.header));
+  } else if (!setup_.disabled && values > 0) {
+    report("finished", fmt::format("run '{}' has finished and records no more", header().name));
+  }
+  return session_.get();
+}
+
+void Recorder::tick() {
+  // A caller may hold the lock while it waits for this very thread.
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || !session_) return;
+  session_->output.tick();
+  const auto keeper = session_->output.keeper();
+  const journal::Offset offset = session_->output.writer().offset();
+  lock.unlock();
+  resume_deferred_signal();
+  keeper->prefault_ahead(offset);
+}
+
+void Recorder::log(std::span<const Metric> metrics, std::optional<int64_t> step) {
+  const Lock lock(*this);
+  append_points(metrics, {step_for_log(step), unix_ns()});
+}
+
+Stamp Recorder::stamp(std::optional<int64_t> step) {
+  const Lock lock(*this);
+  return {step_for_log(step), unix_ns()};
+}
+
+void Recorder::log_at(std::span<const Metric> metrics, Stamp stamp) {
+  const Lock lock(*this);
+  append_points(metrics, stamp);
+}
+
+int64_t Recorder::step_for_log(std::optional<int64_t> step) {
+  if (step) return *step;
+  return latest_step_ != kAbsent ? latest_step_ : stepless_calls_++;
+}
+
+void Recorder::append_points(std::span<const Metric> metrics, Stamp stamp) {
+  if (session(metrics.size()) == nullptr) return;
+  size_t unwritten = 0;
+  journal::Dropped refused;
+  while (!metrics.empty()) {
+    const auto part = metrics.first(std::min(metrics.size(), journal::kMaxNamesInList));
+    metrics = metrics.subspan(part.size());
+    KeyPlan& plan = session_->keys.plan_for(part);
+    const auto value_of = [&, kept = plan.kept.data()](size_t i) { return part[kept[i]].value; };
+    if (!plan.kept.empty() &&
+        !session_->output.writer().append_points(
+            plan.names, {0, journal::kAboutWriter, stamp.step, stamp.unix_ns}, plan.kept.size(),
+            value_of)) {
+      unwritten += plan.kept.size();
+    }
+    refused.invalid += plan.invalid;
+    refused.over_limit += plan.over_limit;
+  }
+  if (refused.total() > 0) [[unlikely]] {
+    report_refused_keys(refused);
+  }
+  if (unwritten > 0) [[unlikely]] {
+    report_unwritable(unwritten);
+  }
+}
+
+void Recorder::report_refused_keys(const journal::Dropped& refused) {
+  session_->output.dropped().invalid += refused.invalid;
+  session_->output.dropped().over_limit += refused.over_limit;
+  if (refused.invalid > 0) {
+    report("key", fmt::format("a key that is empty or longer than {} bytes is ignored",
+                              journal::kMaxNameBytes));
+  }
+  if (refused.over_limit > 0) {
+    report("keys", fmt::format("this rank has logged {} different keys, and further ones are "
+                               "dropped. Is the step, or a time, part of a key?",
+                               KeyTable::kMaxKeys));
+  }
+}
+
+SpanId Recorder::begin_step(int64_t step, const StepOptions& options) {
+  if (setup_.disabled) return 0;
+  const journal::Durations now = read_thread_clocks();
+  const Lock lock(*this);
+  if (session(1) == nullptr) return 0;
+  if (auto gap = session_->spans.close(std::exchange(session_->between_steps, 0), now)) {
+    gap->record.start.step = step;
+    if (!write_span(*gap)) ++session_->output.dropped().unwritable;
+  }
+  latest_step_ = step;
+  OpenSpan span{.started = now};
+  span.record.start = {.kind = SpanKind::kStep, .step = step, .unix_ns = unix_ns()};
+  if (options.work_units) span.record.work_units = *options.work_units;
+  return begin_span(span);
+}
+
+SpanId Recorder::begin_phase(std::string_view name, const PhaseOptions& options) {
+  if (setup_.disabled) return 0;
+  const journal::Durations now = read_thread_clocks();
+  const Lock lock(*this);
+  if (session(1) == nullptr) return 0;
+  OpenSpan span{.names = session_->keys.phase(name), .started = now};
+  if (span.names == nullptr) {
+    ++session_->output.dropped().over_limit;
+    report("phases", fmt::format("a phase is not timed: names have 1 to {} bytes, and a rank has "
+                                 "{} of them at most",
+                                 journal::kMaxNameBytes, KeyTable::kMaxPhases));
+    return 0;
+  }
+  span.record.start = {.names = span.names->id,
+                       .flags = static_cast<uint8_t>(options.wait ? journal::kWait : 0),
+                       .step = latest_step_,
+                       .unix_ns = unix_ns()};
+  span.record.microbatch = std::max(options.microbatch.value_or(-1), -1);
+  return begin_span(span);
+}
+
+SpanId Recorder::begin_span(OpenSpan span) {
+  const OpenSpan* const opened = session_->spans.open(span);
+  if (opened == nullptr) {
+    ++session_->output.dropped().over_limit;
+    report("nesting", fmt::format("more than {} steps and phases are open at once, so some are "
+                                  "not timed",
+                                  OpenSpans::kMaxOpen));
+    return 0;
+  }
+  // If this fails, so will the record of the span's end, and that one is counted.
+  journal::Writer& writer = session_->output.writer();
+  if (opened->names != nullptr) {
+    writer.append_citing(*opened->names, RecordType::kSpanStart, opened->record.start);
+  } else {
+    writer.append(RecordType::kSpanStart, opened->record.start);
+  }
+  return opened->id;
+}
+
+void Recorder::end_span(SpanId id, bool interrupted) {
+  if (id == 0) return;
+  const journal::Durations now = read_thread_clocks();
+  const Lock lock(*this);
+  auto span = session_ ? session_->spans.close(id, now) : std::nullopt;
+  if (!span) return;
+  journal::SpanStart& start = span->record.start;
+  if (interrupted) start.flags |= journal::kInterrupted;
+  if (start.kind == SpanKind::kStep && session_->between_steps == 0) {
+    // A loader that is iterated outside `step` spends its time here.
+    OpenSpan gap{.started = now};
+    gap.record.start = {.kind = SpanKind::kBetweenSteps, .unix_ns = unix_ns()};
+    const OpenSpan* const opened = session_->spans.open(gap);
+    session_->between_steps = opened != nullptr ? opened->id : 0;
+  }
+  if (!write_span(*span)) report_unwritable(1);
+}
+
+bool Recorder::write_span(const OpenSpan& span) {
+  journal::Writer& writer = session_->output.writer();
+  return span.names != nullptr ? writer.append_citing(*span.names, RecordType::kSpan, span.record)
+                               : writer.append(RecordType::kSpan, span.record);
+}
+
+void Recorder::write_fields(DocumentKind kind, std::string_view object) {
+  write_documents(kind, {}, [&] { return make_fields(object, header().ignore_keys); });
+}
+
+void Recorder::event(std::string_view name, std::string_view data, std::optional<int64_t> step) {
+  write_documents(DocumentKind::kEvent, step, [&] { return make_event(name, data, header().rank.value_or(0)); });
+}
+
+void Recorder::write_documents(DocumentKind kind, std::optional<int64_t> step,
+                               const std::function<Documents()>& make) {
+  if (setup_.disabled) return;
+  Documents documents;
+  try {
+    documents = make();
+  } catch (const std::exception& error) {
+    reject(1, "document", error.what());
+    return;
+  }
+  const Lock lock(*this);
+  if (session(documents.texts.size()) == nullptr) return;
+  const journal::DocumentHead head{kind, journal::kAboutWriter, step.value_or(latest_step_),
+                                   unix_ns()};
+  size_t unwritten = 0;
+  for (std::string& text : documents.texts) {
+    if (!session_->output.write_document(head, std::move(text))) ++unwritten;
+  }
+  session_->output.dropped().over_limit += documents.omitted;
+  if (unwritten > 0 || session_->output.has_backlog()) report_unwritable(unwritten);
+  if (documents.omitted > 0) report("size", "a table, event or value larger than 1 MiB was cut");
+}
+
+void Recorder::progress(const Progress& progress) {
+  const Lock lock(*this);
+  if (session(1) == nullptr) return;
+  journal::Progress& now = session_->progress;
+  now = {.unix_ns = unix_ns(),
+         .epoch = progress.epoch.value_or(now.epoch),
+         .batch = progress.batch.value_or(now.batch),
+         .batch_in_epoch = progress.batch_in_epoch.value_or(now.batch_in_epoch),
+         .batches_per_epoch = progress.batches_per_epoch.value_or(now.batches_per_epoch),
+         .token = progress.token.value_or(now.token),
+         .sample = progress.sample.value_or(now.sample)};
+  if (!session_->output.writer().append(RecordType::kProgress, now)) report_unwritable(1);
+}
+
+void Recorder::reject(size_t count, std::string_view topic, std::string_view message) {
+  const Lock lock(*this);
+  if (session(count) == nullptr) return;
+  session_->output.dropped().invalid += count;
+  report(topic, std::string(message));
+}
+
+void Recorder::report_unwritable(size_t count) {
+  session_->output.dropped().unwritable += count;
+  if (!strict_ && warnings_.has_warned("disk")) return;
+  report("disk", fmt::format("cannot record ({}); training goes on, what is dropped is counted, "
+                             "and recording resumes when it can",
+                             session_->output.keeper()->failure()));
+}
+
+void Recorder::report(std::string_view topic, const std::string& message) {
+  if (strict_) throw Error(message);
+  warnings_.warn(topic, message);
+}
+
+void Recorder::end(int exit_code) {
+  const Lock lock(*this);
+  if (session_) write_end(exit_code);
+}
+
+void Recorder::write_end(int exit_code) {
+  // People interrupt a notebook's cell and carry on, so an old SIGINT is not the cause.
+  constexpr int64_t kInterruptMemoryNs = 60 * kNanosPerSecond;
+  Outcome outcome = exit_code == 0 ? Outcome::kFinished : Outcome::kFailed;
+  if (signal_ == SIGTERM ||
+      (signal_ == SIGINT && monotonic_ns() - signal_monotonic_ns_ < kInterruptMemoryNs) ||
+      exit_code == 128 + SIGTERM || exit_code == 128 + SIGINT) {
+    outcome = Outcome::kTerminated;
+  }
+  if (ended_as_ && (ended_as_ != Outcome::kFinished || outcome == Outcome::kFinished)) return;
+  ended_as_ = outcome;
+  session_->output.write_end(outcome, exit_code);
+}
+
+void Recorder::finish(int exit_code) {
+  std::unique_ptr<Session> session;
+  {
+    const Lock lock(*this);
+    if (std::exchange(finished_, true)) return;
+    if (session_) write_end(exit_code);
+    session = std::move(session_);
+  }
+  if (session) {
+    session->output.writer().close();
+    session->output.keeper()->close();
+  }
+  stop_watching_process_for(*this);
+}
+
+bool Recorder::try_note_signal(int number) {
+  signal_monotonic_ns_ = monotonic_ns();
+  if (signal_ != SIGTERM) signal_ = number;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock && session_ && !ended_as_) session_->output.write_signal(number);
+  return lock.owns_lock();
+}
+
+void Recorder::after_fork(bool in_child) {
+  if (in_child) {
+    // The session's threads and mappings stayed with the parent, so it cannot be destroyed here.
+    [[maybe_unused]] const Session* const parents = session_.release();
+    ended_as_.reset();
+    signal_ = 0;
+  }
+  mutex_.unlock();
+}
+
+}  // namespace stepwatch::recorder

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <stepwatch/stepwatch.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "recorder/documents.h"
+#include "recorder/key_table.h"
+#include "recorder/notice.h"
+#include "recorder/open_spans.h"
+#include "recorder/output.h"
+#include "recorder/run_setup.h"
+
+namespace stepwatch::recorder {
+
+// When a value was logged.
+struct Stamp {
+  int64_t step;
+  int64_t unix_ns;
+};
+
+// One rank's recording, behind both language fronts. Thread-safe. What cannot be recorded is
+// counted and warned of once; with Options::strict it also throws Error.
+class Recorder : public std::enable_shared_from_this<Recorder> {
+ public:
+  // The run stays open until `finish`, or the end of the process.
+  static std::shared_ptr<Recorder> open(const Options& options,
+                                        std::shared_ptr<Disk> disk = real_disk());
+
+  Recorder(RunSetup setup, bool strict, std::shared_ptr<Disk> disk);
+
+  const journal::Header& header() const { return setup_.header; }
+  const fs::path& directory() const { return setup_.directory; }
+  bool disabled() const { return setup_.disabled; }
+
+  void log(std::span<const Metric> metrics, std::optional<int64_t> step);
+
+  // For values that are written later than they were logged.
+  Stamp stamp(std::optional<int64_t> step);
+  void log_at(std::span<const Metric> metrics, Stamp stamp);
+
+  SpanId begin_step(int64_t step, const StepOptions& options);
+  SpanId begin_phase(std::string_view name, const PhaseOptions& options);
+  void end_span(SpanId id, bool interrupted);
+
+  // Config, metadata or metric definitions, as a JSON object.
+  void write_fields(journal::DocumentKind kind, std::string_view object);
+  void event(std::string_view name, std::string_view data, std::optional<int64_t> step = {});
+  void progress(const Progress& progress);
+
+  // Counts values that a language front could not convert.
+  void reject(size_t count, std::string_view topic, std::string_view message);
+
+  // Records how the run ended but leaves its journal open, for `finish` to correct the outcome.
+  void end(int exit_code);
+
+  // Ends the run and seals its journal. A recent SIGTERM or SIGINT makes it terminated.
+  void finish(int exit_code);
+
+  // For a signal handler. Returns false if another call is in progress, which will pass the
+  // signal to `resume_deferred_signal` as it returns.
+  bool try_note_signal(int number);
+
+  void before_fork() { mutex_.lock(); }
+  void after_fork(bool in_child);
+
+ private:
+  class Lock;
+
+  // Everything that belongs to one process's journal.
+  struct Session {
+    Output output;
+    KeyTable keys;
+    OpenSpans spans{};
+    SpanId between_steps = 0;
+    journal::Progress progress{};
+  };
+
+  Session* session(size_t values);
+  void start_session(const journal::Header& header);
+  void tick();
+  int64_t step_for_log(std::optional<int64_t> step);
+  void append_points(std::span<const Metric> metrics, Stamp stamp);
+  void report_refused_keys(const journal::Dropped& refused);
+  SpanId begin_span(OpenSpan span);
+  bool write_span(const OpenSpan& span);
+  void write_documents(journal::DocumentKind kind, std::optional<int64_t> step,
+                       const std::function<Documents()>& make);
+  void write_end(int exit_code);
+  void report_unwritable(size_t count);
+  void report(std::string_view topic, const std::string& message);
+
+  const RunSetup setup_;
+  const bool strict_;
+  const std::shared_ptr<Disk> disk_;
+
+  std::mutex mutex_;
+  std::unique_ptr<Session> session_;  // null once finished, and in a child until it records
+  bool finished_;
+  Warnings warnings_;
+  int64_t latest_step_ = journal::kAbsent;
+  int64_t stepless_calls_ = 0;
+  std::optional<journal::Outcome> ended_as_;
+  std::atomic<int> signal_{0};
+  std::atomic<int64_t> signal_monotonic_ns_{0};
+};
+
+}  // namespace stepwatch::recorder

@@ -1,0 +1,171 @@
+#include "recorder/run_setup.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "journal/layout.h"
+#include "journal/names.h"
+#include "journal/reader.h"
+#include "recorder/launch.h"
+#include "recorder/redact.h"
+
+namespace stepwatch::recorder {
+namespace {
+
+// A header is repeated in every segment, so each list in it is bounded.
+constexpr size_t kMaxListBytes = 16 << 10;
+
+// Returns whether the list fitted.
+bool cut_to_size(std::vector<std::string>& list) {
+  size_t bytes = 0;
+  const auto first_over = std::ranges::find_if(list, [&](const std::string& item) {
+    bytes += item.size() + 1;
+    return bytes > kMaxListBytes;
+  });
+  list.erase(first_over, list.end());
+  return bytes <= kMaxListBytes;
+}
+
+std::string checked_name(std::string_view what, std::string_view name, RunSetup& setup) {
+  if (name.size() > journal::kMaxNameBytes) {
+    setup.rejected.push_back(fmt::format("the {} is cut to {} bytes", what, journal::kMaxNameBytes));
+  }
+  return valid_utf8(name.substr(0, journal::kMaxNameBytes));
+}
+
+std::optional<std::string> first_given(std::initializer_list<std::optional<std::string>> choices) {
+  for (const auto& choice : choices) {
+    if (choice && !choice->empty()) return choice;
+  }
+  return std::nullopt;
+}
+
+void describe_this_process(journal::Header& header) {
+  header.start_unix_ns = unix_ns();
+  header.start_boot_ns = clock_ns(CLOCK_BOOTTIME);
+  header.machine = this_machine();
+  header.process = this_process();
+  header.ancestors = ancestors_of_this_process();
+}
+
+void place_rank(const Options& options, RunSetup& setup) {
+  journal::Header& header = setup.header;
+  const Placement launcher = placement_from(header.environment);
+  const auto choose = [&](const char* what, std::optional<int> given, std::optional<int> fallback,
+                          int least) {
+    if (!given) return fallback;
+    if (*given >= least && *given < journal::kMaxWorldSize) return given;
+    setup.rejected.push_back(fmt::format("{} {} is out of range and is ignored", what, *given));
+    return fallback;
+  };
+  header.rank = choose("rank", options.rank, launcher.rank, 0);
+  header.world_size = choose("world_size", options.world_size, launcher.world_size, 1);
+  header.local_rank = launcher.local_rank;
+  if (header.world_size && header.rank.value_or(0) >= *header.world_size) {
+    setup.rejected.push_back(fmt::format("rank {} is not below world size {}, which is ignored",
+                                         header.rank.value_or(0), *header.world_size));
+    header.world_size.reset();
+  }
+}
+
+void name_run(const Options& options, RunSetup& setup) {
+  journal::Header& header = setup.header;
+  if (const auto given =
+          first_given({options.name, environment("STEPWATCH_RUN"), environment("RUN_NAME")})) {
+    header.name = checked_name("run's name", *given, setup);
+    return;
+  }
+  static std::atomic<int> unnamed_runs{0};
+  const int number = ++unnamed_runs;
+  const DerivedName derived = derive_run_name(header);
+  header.name = checked_name("run's name", derived.name, setup);
+  if (number > 1 && header.rank) header.name += fmt::format("-{}", number);
+  if (!derived.reliable) {
+    setup.advice.push_back(fmt::format(
+        "this launch has no id that all its ranks share and no other launch has, so '{}' may be "
+        "the wrong run: give it a name with init(name=...) or STEPWATCH_RUN",
+        header.name));
+  }
+}
+
+}  // namespace
+
+RunSetup set_up_run(const Options& options) {
+  RunSetup setup;
+  const std::string disabled = lower(environment("STEPWATCH_DISABLED").value_or("0"));
+  setup.disabled = disabled != "0" && disabled != "false" && disabled != "no" && disabled != "off";
+  std::error_code no_working_directory;
+  setup.directory =
+      fs::absolute(journal::run_directory(options.dir), no_working_directory).lexically_normal();
+
+  const auto project = first_given({options.project, environment("STEPWATCH_PROJECT")});
+  journal::Header& header = setup.header;
+  header = journal::new_header(
+      checked_name("project", project.value_or(std::string(journal::kDefaultProject)), setup), "");
+  describe_this_process(header);
+  header.command = redact_command(command_line_of_this_process());
+  if (!cut_to_size(header.command)) header.command.emplace_back("<cut>");
+  header.environment = launcher_variables();
+  header.attach = options.attach;
+  if (options.stage) header.stage = checked_name("stage", *options.stage, setup);
+  header.tags = options.tags;
+  header.ignore_keys = options.ignore_keys;
+  if (!cut_to_size(header.tags)) setup.rejected.emplace_back("tags past 16 KiB are ignored");
+  if (!cut_to_size(header.ignore_keys)) {
+    setup.rejected.emplace_back("ignore_keys past 16 KiB are ignored");
+  }
+  if (const auto& limit = options.max_duration; limit && journal::parse_max_duration(*limit)) {
+    header.max_duration = checked_name("max_duration", *limit, setup);
+  } else if (limit) {
+    setup.rejected.push_back(fmt::format(
+        "max_duration '{}' is ignored: it must be like 3ep, 500ba, 2000000tok or 80000sp", *limit));
+  }
+  place_rank(options, setup);
+  name_run(options, setup);
+  return setup;
+}
+
+journal::Header header_for_child(const journal::Header& parent) {
+  journal::Header child = parent;
+  child.id = random_id();
+  child.parent_journal = parent.id;
+  describe_this_process(child);
+  return child;
+}
+
+bool finished_before(const journal::Header& header, const fs::path& directory) {
+  const fs::path run =
+      journal::runs_folder(directory) / journal::run_folder_name(header.project, header.name);
+  const std::string prefix = fmt::format("rank{}-", header.rank.value_or(0));
+  fs::path latest;
+  int64_t latest_start = 0;
+  for (const std::string& name : journal::list_journals(run)) {
+    if (!name.starts_with(prefix) || name == header.folder_name()) continue;
+    const auto earlier = journal::read_header(run / name);
+    if (earlier && !earlier->attach && earlier->parent_journal.empty() &&
+        earlier->start_unix_ns > latest_start) {
+      latest = run / name;
+      latest_start = earlier->start_unix_ns;
+    }
+  }
+  const std::vector<uint32_t> segments = journal::list_segments(latest);
+  if (segments.empty()) return false;
+
+  bool finished = false;
+  // The last segment may be a spare that was never begun.
+  journal::Offset offset{segments[segments.size() - std::min<size_t>(segments.size(), 2)], 0};
+  journal::read_journal(latest, offset, journal::WriterState::kMayBeAlive,
+                        {.on_record = [&](journal::Record record) {
+                          if (record.type != journal::RecordType::kEnd) return;
+                          const auto end = take<journal::End>(record.payload);
+                          finished = end && end->outcome == journal::Outcome::kFinished;
+                        }});
+  return finished;
+}
+
+}  // namespace stepwatch::recorder

@@ -1,0 +1,180 @@
+#include "recorder/segment_keeper.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "journal/layout.h"
+
+namespace stepwatch::recorder {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Threads made within its life leave all signals to the job's own threads.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
+// Returns the failure's message, or nothing.
+std::string attempt(const std::function<void()>& work) {
+  try {
+    work();
+    return {};
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+SegmentKeeper::SegmentKeeper(fs::path journal, std::shared_ptr<Disk> disk)
+    : journal_(std::move(journal)), disk_(std::move(disk)) {}
+
+void SegmentKeeper::start(std::function<void()> on_tick, std::function<void()> errand) {
+  const std::scoped_lock lock(mutex_);
+  failure_ = attempt([&] {
+    spawn("sw-reserve", [this, on_tick = std::move(on_tick)] { reserve_segments(on_tick); });
+    spawn("sw-seal", [this, errand = std::move(errand)] { seal_segments(errand); });
+  });
+}
+
+void SegmentKeeper::spawn(const char* name, std::function<void()> work) {
+  const SignalsBlocked blocked;
+  std::thread([self = shared_from_this(), name, work = std::move(work)] {
+    pthread_setname_np(pthread_self(), name);
+    attempt(work);
+    const std::scoped_lock lock(self->mutex_);
+    --self->threads_;
+    self->changed_.notify_all();
+  }).detach();
+  ++threads_;
+}
+
+std::unique_ptr<journal::Segment> SegmentKeeper::next() {
+  std::unique_lock lock(mutex_);
+  if (!changed_.wait_for(lock, kSpareDeadline, [&] { return spare_ || !failure_.empty(); })) {
+    failure_ = journal_.string() + ": the disk does not answer";
+  }
+  if (!spare_) return nullptr;
+  current_memory_ = spare_->memory();
+  current_number_ = spare_->number();
+  changed_.notify_all();
+  return std::move(spare_);
+}
+
+void SegmentKeeper::retire(std::unique_ptr<journal::Segment> segment, size_t used_bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (segment->number() == current_number_) current_memory_ = nullptr;
+  // A segment given up with hardly anything in it: slow down, or each record would cost a file.
+  if (segment->memory() == nullptr && used_bytes < journal::kSegmentBytes / 16 && !spare_) {
+    failure_ = journal_.string() + ": writes fail";
+  }
+  retired_.push_back(std::move(segment));
+  changed_.notify_all();
+}
+
+bool SegmentKeeper::may_append_without_waiting() const {
+  const std::scoped_lock lock(mutex_);
+  return spare_ != nullptr || !failure_.empty();
+}
+
+void SegmentKeeper::prefault_ahead(journal::Offset writer) const {
+  constexpr size_t kStride = 64 << 10;  // a multiple of every page size
+  std::unique_lock lock(mutex_);
+  char* const memory = writer.segment == current_number_ ? current_memory_ : nullptr;
+  lock.unlock();
+  const size_t first = writer.byte / kStride * kStride;
+  if (memory != nullptr) {
+    prefault(memory + first, std::min(2 * kStride, journal::kSegmentBytes - first));
+  }
+}
+
+std::string SegmentKeeper::failure() const {
+  const std::scoped_lock lock(mutex_);
+  return failure_.empty() ? journal_.string() + ": a write failed" : failure_;
+}
+
+bool SegmentKeeper::close() {
+  std::unique_lock lock(mutex_);
+  closing_ = true;
+  changed_.notify_all();
+  return changed_.wait_for(lock, kCloseDeadline, [&] { return threads_ == 0; });
+}
+
+void SegmentKeeper::reserve_segments(const std::function<void()>& on_tick) {
+  std::unique_lock lock(mutex_);
+  for (auto next_tick = Clock::now() + kTick; !closing_;) {
+    const bool tick = Clock::now() >= next_tick;
+    if (!spare_ && (failure_.empty() || tick)) reserve_spare(lock);
+    unmap_retired(lock);
+    if (tick) {
+      lock.unlock();
+      attempt(on_tick);
+      lock.lock();
+      next_tick = Clock::now() + kTick;
+    }
+    changed_.wait_until(lock, next_tick, [&] {
+      return closing_ || !retired_.empty() || (!spare_ && failure_.empty());
+    });
+  }
+  if (std::unique_ptr<journal::Segment> unused = std::move(spare_)) {
+    lock.unlock();
+    ::unlink(journal::raw_path(journal_, unused->number()).c_str());
+    unused.reset();
+    lock.lock();
+  }
+  unmap_retired(lock);
+  reserving_ = false;
+}
+
+void SegmentKeeper::reserve_spare(std::unique_lock<std::mutex>& lock) {
+  const uint32_t number = created_;
+  lock.unlock();
+  std::unique_ptr<journal::Segment> segment;
+  std::string failure = attempt([&] { segment = disk_->create_segment(journal_, number); });
+  lock.lock();
+  if (segment) ++created_;
+  spare_ = std::move(segment);
+  failure_ = std::move(failure);
+  changed_.notify_all();
+}
+
+void SegmentKeeper::unmap_retired(std::unique_lock<std::mutex>& lock) {
+  if (retired_.empty()) return;
+  auto retired = std::exchange(retired_, {});
+  const uint32_t last = retired.back()->number();
+  lock.unlock();
+  retired.clear();
+  lock.lock();
+  sealable_ = last + 1;
+  changed_.notify_all();
+}
+
+void SegmentKeeper::seal_segments(const std::function<void()>& errand) {
+  if (errand) attempt(errand);
+  std::unique_lock lock(mutex_);
+  for (uint32_t number = 0;; ++number) {
+    changed_.wait(lock, [&] { return number < sealable_ || !reserving_; });
+    if (number >= sealable_) return;
+    lock.unlock();
+    // One that cannot be sealed now stays raw and readable, and a reader seals it later.
+    attempt([&] { disk_->seal_segment(journal_, number); });
+    lock.lock();
+  }
+}
+
+}  // namespace stepwatch::recorder

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "recorder/disk.h"
+
+namespace stepwatch::recorder {
+
+// Does a journal's disk work on two helper threads: one keeps a spare segment ready, the other
+// seals full ones. They are two so that a slow fsync never delays the next segment. Each holds a
+// reference to the keeper, so one that is stuck on a dead disk can be left behind.
+class SegmentKeeper final : public journal::SegmentSupply,
+                            public std::enable_shared_from_this<SegmentKeeper> {
+ public:
+  static constexpr std::chrono::milliseconds kTick{250};
+  static constexpr std::chrono::seconds kSpareDeadline{2};
+  static constexpr std::chrono::seconds kCloseDeadline{5};
+
+  SegmentKeeper(fs::path journal, std::shared_ptr<Disk> disk);
+
+  // `on_tick` runs every kTick on a helper thread. `errand` runs once, where it may block.
+  void start(std::function<void()> on_tick, std::function<void()> errand);
+
+  // Waits up to kSpareDeadline for a spare that is late. After a failure or a missed deadline it
+  // does not wait again until the disk has recovered.
+  std::unique_ptr<journal::Segment> next() override;
+  void retire(std::unique_ptr<journal::Segment> segment, size_t used_bytes) override;
+
+  // Whether `next` would return at once.
+  bool may_append_without_waiting() const;
+
+  // Undoes what writeback did to the pages just ahead of the writer. For `on_tick` only, since
+  // that thread is the one that unmaps segments.
+  void prefault_ahead(journal::Offset writer) const;
+
+  // Why there is no segment to be had.
+  std::string failure() const;
+
+  // Seals what has been retired. Returns false if that outlasts kCloseDeadline.
+  bool close();
+
+ private:
+  void reserve_segments(const std::function<void()>& on_tick);
+  void reserve_spare(std::unique_lock<std::mutex>& lock);
+  void unmap_retired(std::unique_lock<std::mutex>& lock);
+  void seal_segments(const std::function<void()>& errand);
+  void spawn(const char* name, std::function<void()> work);
+
+  const fs::path journal_;
+  const std::shared_ptr<Disk> disk_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unique_ptr<journal::Segment> spare_;
+  std::vector<std::unique_ptr<journal::Segment>> retired_;
+  char* current_memory_ = nullptr;
+  uint32_t current_number_ = 0;
+  uint32_t created_ = 0;
+  uint32_t sealable_ = 0;  // segments below this number are written no more
+  std::string failure_;
+  bool closing_ = false;
+  bool reserving_ = true;
+  int threads_ = 0;
+};
+
+}  // namespace stepwatch::recorder

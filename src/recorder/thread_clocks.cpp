@@ -1,0 +1,67 @@
+#include "recorder/thread_clocks.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/clock.h"
+
+namespace stepwatch::recorder {
+namespace {
+
+class RunQueueClock {
+ public:
+  RunQueueClock() = default;
+  RunQueueClock(const RunQueueClock&) = delete;
+  RunQueueClock& operator=(const RunQueueClock&) = delete;
+  ~RunQueueClock() { close(); }
+
+  // The file holds: time on a CPU, time waiting for one, time slices.
+  int64_t read() {
+    if (descriptor_ == kNotOpened) {
+      descriptor_ = ::open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    }
+    char text[96];
+    const ssize_t size = descriptor_ < 0 ? 0 : ::pread(descriptor_, text, sizeof text, 0);
+    const char* const end = text + std::max<ssize_t>(size, 0);
+    const char* const space = std::find(static_cast<const char*>(text), end, ' ');
+    int64_t waited_ns = journal::kAbsent;
+    if (space != end) std::from_chars(space + 1, end, waited_ns);
+    return waited_ns;
+  }
+
+  void close() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+    descriptor_ = kNotOpened;
+  }
+
+ private:
+  static constexpr int kNotOpened = -2;
+  int descriptor_ = kNotOpened;
+};
+
+thread_local RunQueueClock run_queue_clock;
+
+}  // namespace
+
+journal::Durations read_thread_clocks() {
+  // Losing the CPU between two readings would put the delay in one span by one clock and in the
+  // next span by the other, so a reading that took long is taken again.
+  constexpr int64_t kUndisturbedNs = 50'000;
+  constexpr int kMaxTries = 3;
+  journal::Durations now{.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID)};
+  now.wall_ns = monotonic_ns();
+  for (int tries = 0; tries < kMaxTries; ++tries) {
+    const int64_t before = now.wall_ns;
+    now.run_queue_ns = run_queue_clock.read();
+    now.wall_ns = monotonic_ns();
+    if (now.wall_ns - before < kUndisturbedNs) break;
+  }
+  return now;
+}
+
+void forget_thread_clocks() { run_queue_clock.close(); }
+
+}  // namespace stepwatch::recorder

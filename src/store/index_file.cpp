@@ -1,0 +1,134 @@
+#include "store/index_file.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+#include "base/text.h"
+#include "journal/layout.h"
+
+namespace stepwatch::store {
+namespace {
+
+// The number changes with the schema or with anything derived into it. Releases that differ keep
+// separate indexes, each built from the journals.
+constexpr std::string_view kIndexName = "index-1.sqlite";
+
+constexpr std::chrono::seconds kLockDeadline{600};
+
+constexpr const char* kSchema = R"(
+CREATE TABLE runs(
+  id INTEGER PRIMARY KEY AUTOINCREMENT, folder TEXT NOT NULL UNIQUE, project TEXT, name TEXT,
+  settled_stamp INTEGER NOT NULL DEFAULT 0);
+CREATE TABLE journals(
+  id INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL, folder TEXT NOT NULL,
+  closed INTEGER NOT NULL DEFAULT 0, damaged INTEGER NOT NULL DEFAULT 0,
+  state TEXT NOT NULL DEFAULT '{}', header TEXT, UNIQUE(run, folder));
+CREATE INDEX damaged_journals ON journals(id) WHERE damaged;
+CREATE TABLE names(
+  journal INTEGER NOT NULL, id INTEGER NOT NULL, payload BLOB NOT NULL, UNIQUE(journal, id));
+CREATE TABLE series(
+  id INTEGER PRIMARY KEY, run INTEGER NOT NULL, key TEXT NOT NULL, UNIQUE(run, key));
+CREATE TABLE blocks(
+  id INTEGER PRIMARY KEY, journal INTEGER NOT NULL, layout INTEGER NOT NULL, kind INTEGER NOT NULL,
+  about INTEGER NOT NULL, phase TEXT NOT NULL, rows INTEGER NOT NULL, first_order INTEGER NOT NULL,
+  first_step INTEGER NOT NULL, min_step INTEGER NOT NULL, max_step INTEGER NOT NULL,
+  rising INTEGER NOT NULL, axes BLOB NOT NULL, detail BLOB NOT NULL);
+CREATE INDEX blocks_by_layout ON blocks(journal, layout);
+CREATE TABLE chunks(
+  id INTEGER PRIMARY KEY, series INTEGER NOT NULL, min REAL, max REAL, words BLOB NOT NULL);
+CREATE INDEX chunks_by_series ON chunks(series);
+CREATE TABLE fields(
+  journal INTEGER NOT NULL, kind INTEGER NOT NULL, key TEXT NOT NULL, time INTEGER NOT NULL,
+  json TEXT NOT NULL, UNIQUE(journal, kind, key));
+CREATE TABLE events(
+  journal INTEGER NOT NULL, about INTEGER NOT NULL, step INTEGER NOT NULL, time INTEGER NOT NULL,
+  name TEXT NOT NULL, data TEXT NOT NULL);
+CREATE INDEX events_by_journal ON events(journal, name);
+PRAGMA user_version = 1;
+)";
+
+// SQLite's locks are not safe on a network filesystem.
+bool can_hold_index(const fs::path& folder) {
+  if (filesystem_of(folder) == Filesystem::kNetwork) return false;
+  std::error_code refused;
+  fs::create_directories(folder, refused);
+  const fs::path index = folder / kIndexName;
+  return ::access(folder.c_str(), W_OK) == 0 &&
+         (::access(index.c_str(), W_OK) == 0 || errno == ENOENT);
+}
+
+std::optional<fs::path> cache_folder() {
+  if (const auto cache = environment("XDG_CACHE_HOME")) return fs::path(*cache) / "stepwatch";
+  if (const auto home = environment("HOME")) return fs::path(*home) / ".cache" / "stepwatch";
+  return std::nullopt;
+}
+
+// For clusters, where the home folder is on the network too. Others can write beside it, so it is
+// used only if it is a real folder that is this user's alone.
+std::optional<fs::path> private_temporary_folder() {
+  const fs::path folder =
+      fs::path(environment("TMPDIR").value_or("/var/tmp")) / fmt::format("stepwatch-{}", getuid());
+  ::mkdir(folder.c_str(), S_IRWXU);
+  struct stat status {};
+  if (::lstat(folder.c_str(), &status) != 0 || status.st_mode != (S_IFDIR | S_IRWXU) ||
+      status.st_uid != getuid()) {
+    return std::nullopt;
+  }
+  return folder;
+}
+
+bool has_schema(Database& database) {
+  Query version = database.query("PRAGMA user_version");
+  return version.step() && version.integer(0) != 0;
+}
+
+void prepare(Database& database) {
+  if (has_schema(database)) return;
+  database.execute_script("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+  Transaction transaction(database, Transaction::Mode::kWrite);
+  if (!has_schema(database)) database.execute_script(kSchema);
+  transaction.commit();
+}
+
+}  // namespace
+
+fs::path choose_index_path(const fs::path& directory) {
+  if (!fs::exists(journal::runs_folder(directory))) return {};
+  if (!is_marked_read_only(directory) && can_hold_index(directory / "index")) {
+    return directory / "index" / kIndexName;
+  }
+  const fs::path real = fs::canonical(directory);
+  const std::string name = journal::run_folder_name(real.string(), real.filename().string());
+  for (const auto find_folder : {cache_folder, private_temporary_folder}) {
+    const auto folder = find_folder();
+    if (folder && can_hold_index(*folder / name)) return *folder / name / kIndexName;
+  }
+  return {};
+}
+
+std::unique_ptr<Database> open_index(const fs::path& path) {
+  auto database = std::make_unique<Database>(path.empty() ? "" : fs::absolute(path).string());
+  sqlite3_busy_timeout(database->handle(), std::chrono::milliseconds(kLockDeadline).count());
+  // Changing the journal mode does not wait for other connections as other statements do.
+  for (const auto deadline = std::chrono::steady_clock::now() + kLockDeadline;;) {
+    try {
+      prepare(*database);
+      break;
+    } catch (const SqliteError& error) {
+      if (!error.is_busy() || std::chrono::steady_clock::now() > deadline) throw;
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+  }
+  database->execute_script("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304");
+  return database;
+}
+
+void discard_index(const fs::path& path) {
+  if (path.empty()) return;
+  for (const char* suffix : {"", "-wal", "-shm"}) fs::remove(path.string() + suffix);
+}
+
+}  // namespace stepwatch::store

@@ -1,0 +1,68 @@
+#include "store/journal_state.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+
+namespace stepwatch::journal {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offset, segment, byte)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, unix_ns, epoch, batch, batch_in_epoch,
+                                   batches_per_epoch, token, sample)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dropped, unix_ns, unwritable, invalid, over_limit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signal, unix_ns, number)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, unix_ns, outcome, exit_code)
+
+}  // namespace stepwatch::journal
+
+namespace stepwatch::store {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenSpan, kind, name, wait, depth, step, unix_ns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(
+    JournalState, offset, records, last_unix_ns, grew_at_reader_unix_ns, seen_growing, writer_gone,
+    first_step, first_step_unix_ns, last_step, last_step_unix_ns, last_completed_step, open_spans,
+    progress, progress_anchor, next_progress_anchor, dropped, signal, end, exception,
+    damaged_places, unreadable_records, damage)
+
+using journal::kAbsent;
+
+void JournalState::note_span_start(const journal::SpanStart& start, std::string_view name) {
+  if (start.kind == journal::SpanKind::kStep) {
+    if (first_step == kAbsent) {
+      first_step = start.step;
+      first_step_unix_ns = start.unix_ns;
+    }
+    last_step = start.step;
+    last_step_unix_ns = start.unix_ns;
+  }
+  if ((start.flags & journal::kBackground) != 0) return;
+  while (!open_spans.empty() && open_spans.back().depth >= start.depth) open_spans.pop_back();
+  open_spans.push_back({start.kind, std::string(name), (start.flags & journal::kWait) != 0,
+                        start.depth, start.step, start.unix_ns});
+}
+
+void JournalState::note_span_end(const journal::Span& span) {
+  const journal::SpanStart& start = span.start;
+  if (start.kind == journal::SpanKind::kStep) {
+    // An importer writes no starts.
+    if (last_step != start.step) note_span_start(start, "");
+    if ((start.flags & journal::kInterrupted) == 0) last_completed_step = start.step;
+  }
+  if ((start.flags & journal::kBackground) != 0) return;
+  while (!open_spans.empty() && open_spans.back().depth >= start.depth) open_spans.pop_back();
+}
+
+void JournalState::note_progress(const journal::Progress& latest) {
+  constexpr int64_t kRateWindowNs = 600 * kNanosPerSecond;
+  if (progress_anchor.unix_ns == kAbsent) {
+    progress_anchor = next_progress_anchor = latest;
+  } else if (latest.unix_ns - next_progress_anchor.unix_ns >= kRateWindowNs) {
+    progress_anchor = std::exchange(next_progress_anchor, latest);
+  }
+  progress = latest;
+}
+
+std::string encode(const JournalState& state) { return to_text(state); }
+
+JournalState decode_state(std::string_view text) { return Json::parse(text).get<JournalState>(); }
+
+}  // namespace stepwatch::store

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "journal/format.h"
+
+namespace stepwatch::store {
+
+// A step or phase that has begun and not ended, on the thread that runs the steps.
+struct OpenSpan {
+  journal::SpanKind kind = journal::SpanKind::kPhase;
+  std::string name;
+  bool wait = false;
+  int depth = 0;
+  int64_t step = journal::kAbsent;
+  int64_t unix_ns = 0;
+};
+
+// What a journal has said so far, apart from its series, fields and events. Times are the
+// writer's, unless named otherwise.
+struct JournalState {
+  journal::Offset offset;
+  uint64_t records = 0;
+  int64_t last_unix_ns = 0;
+  int64_t grew_at_reader_unix_ns = 0;
+  bool seen_growing = false;  // by two separate reads
+  bool writer_gone = false;
+
+  int64_t first_step = journal::kAbsent;
+  int64_t first_step_unix_ns = 0;
+  int64_t last_step = journal::kAbsent;  // the latest to begin
+  int64_t last_step_unix_ns = 0;
+  int64_t last_completed_step = journal::kAbsent;
+  std::vector<OpenSpan> open_spans;
+
+  // The latest progress, and two earlier ones from which to take a recent rate.
+  journal::Progress progress;
+  journal::Progress progress_anchor;
+  journal::Progress next_progress_anchor;
+
+  journal::Dropped dropped;
+  std::optional<journal::Signal> signal;
+  std::optional<journal::End> end;
+  std::string exception;  // "Class: message" of the latest exception event
+
+  uint64_t damaged_places = 0;
+  uint64_t unreadable_records = 0;  // intact, but citing names that were lost
+  std::vector<std::string> damage;  // the first few places
+
+  void note_span_start(const journal::SpanStart& start, std::string_view name);
+  void note_span_end(const journal::Span& span);
+  void note_progress(const journal::Progress& latest);
+};
+
+std::string encode(const JournalState& state);
+JournalState decode_state(std::string_view text);
+
+}  // namespace stepwatch::store

@@ -1,0 +1,158 @@
+#include "analysis/diagnose.h"
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "support/job_simulator.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+using test::Job;
+using test::simulate;
+using testing::Contains;
+using testing::HasSubstr;
+
+std::string verdict(const Timings& timings) {
+  std::vector<std::string> findings;
+  for (const Finding& finding : diagnose(timings).findings) {
+    findings.push_back(fmt::format("{}[{}]", finding.kind, fmt::join(finding.ranks, ",")));
+  }
+  std::ranges::sort(findings);
+  return fmt::to_string(fmt::join(findings, " "));
+}
+
+std::string verdict(const Job& job) { return verdict(simulate(job)); }
+
+double seconds_taken(const Job& job) {
+  const Timings timings = simulate(job);
+  double seconds = 0;
+  for (size_t step = 0; step < job.steps; ++step) seconds += timings.step_seconds(0, step);
+  return seconds;
+}
+
+TEST(Diagnose, HealthyJobsHaveNoFindings) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    const Job job{.seed = seed, .ranks = size_t{2} << seed % 6, .spike_rate = 0.03, .checkpoint_every = 20};
+    EXPECT_EQ(verdict(job), "") << seed;
+  }
+  EXPECT_EQ(verdict(Job{.ranks = 16, .stages = 4, .microbatches = 8}), "");
+  EXPECT_EQ(diagnose(simulate({})).slowdown, 1);
+}
+
+TEST(Diagnose, NamesTheRankItsPhaseAndItsOnset) {
+  const Diagnosis diagnosis = diagnose(simulate({.slow_ranks = {{.rank = 5, .factor = 2, .from = 77, .phase = "forward"}}}));
+  ASSERT_EQ(diagnosis.findings.size(), 1U);
+  const Finding& finding = diagnosis.findings[0];
+  EXPECT_THAT(finding.ranks, testing::ElementsAre(5));
+  EXPECT_EQ(finding.phase, "forward");
+  EXPECT_EQ(finding.since_step, 77);
+  EXPECT_GT(finding.slowdown, diagnosis.slowdown);
+}
+
+TEST(Diagnose, CostsMatchTheSameJobWithoutTheFault) {
+  for (const size_t stages : {1, 4}) {
+    const Job healthy{.ranks = 16, .stages = stages, .microbatches = 2 * stages};
+    Job faulty = healthy;
+    faulty.slow_ranks = {{.rank = 9, .factor = 1.8, .from = 50}};
+    const Diagnosis diagnosis = diagnose(simulate(faulty));
+    const double lost = seconds_taken(faulty) - seconds_taken(healthy);
+    EXPECT_NEAR(diagnosis.findings.at(0).lost_seconds, lost, 0.03 * lost);
+    EXPECT_NEAR(diagnosis.slowdown, seconds_taken(faulty) / seconds_taken(healthy), 0.02);
+  }
+}
+
+TEST(Diagnose, FindsMildShortAndPassingFaults) {
+  EXPECT_EQ(verdict(Job{.ranks = 64, .slow_ranks = {{.rank = 3, .factor = 1.05}}}), "slow_rank[3]");
+  EXPECT_EQ(verdict(Job{.ranks = 2, .steps = 12, .warm_up_steps = 0, .slow_ranks = {{1, 2}}}), "slow_rank[1]");
+  const Diagnosis passing = diagnose(simulate({.slow_ranks = {{3, 1.5, 50, 90}}}));
+  EXPECT_THAT(passing.findings.at(0).summary, HasSubstr("was slow from step 50 to 89"));
+}
+
+TEST(Diagnose, ASlowWarmUpOrAFewSlowStepsBlameNobody) {
+  EXPECT_EQ(verdict(Job{.slow_ranks = {{0, 5, 0, 15}}}), "");
+  EXPECT_EQ(verdict(Job{.slow_ranks = {{0, 5, 100, 106}}}), "");
+}
+
+TEST(Diagnose, AHostOfSlowRanksIsOneFinding) {
+  Job job{.ranks = 16};
+  for (int rank = 8; rank < 16; ++rank) job.slow_ranks.push_back({rank, 1.3, 60});
+  EXPECT_EQ(verdict(job), "slow_rank[8,9,10,11,12,13,14,15]");
+  EXPECT_THAT(diagnose(simulate(job)).findings.at(0).advice, HasSubstr("host node1"));
+}
+
+TEST(Diagnose, EveryoneSlowingBlamesNobody) {
+  Job job;
+  for (int rank = 0; rank < 8; ++rank) job.slow_ranks.push_back({rank, 1.5, 100});
+  EXPECT_THAT(verdict(job), testing::Not(HasSubstr("slow_rank")));
+}
+
+TEST(Diagnose, APeerThatSpeedsUpDoesNotAccuseTheOther) {
+  EXPECT_EQ(verdict(Job{.ranks = 2, .slow_ranks = {{0, 0.7, 100}}}), "");
+}
+
+TEST(Diagnose, AHeavyStageIsTheLayoutsFault) {
+  Job job{.stages = 4, .microbatches = 8, .last_stage_factor = 1.5};
+  EXPECT_EQ(verdict(job), "stage_imbalance[6,7]");
+  job.slow_ranks = {{1, 2.5, 40}};
+  EXPECT_EQ(verdict(job), "slow_rank[1] stage_imbalance[6,7]");
+}
+
+TEST(Diagnose, ARankAloneInItsStageIsHeldToItsOwnHistory) {
+  EXPECT_EQ(verdict(Job{.ranks = 4, .stages = 4, .microbatches = 8, .slow_ranks = {{2, 1.5, 80}}}), "slow_rank[2]");
+}
+
+TEST(Diagnose, UnevenSequenceLengthsBlameNobody) {
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    EXPECT_EQ(verdict(Job{.seed = seed, .ranks = 64, .length_spread = 0.1 + 0.2 * static_cast<double>(seed)}), "data_imbalance[]");
+  }
+  EXPECT_EQ(verdict(Job{.ranks = 16, .stages = 4, .microbatches = 16, .length_spread = 0.4}), "data_imbalance[]");
+  const Diagnosis late = diagnose(simulate({.ranks = 32, .length_spread = 0.3, .lengths_from = 120}));
+  ASSERT_EQ(late.findings.size(), 1U);
+  EXPECT_EQ(late.findings[0].since_step, 120);
+}
+
+TEST(Diagnose, ASlowRankShowsThroughUnevenData) {
+  Job job{.ranks = 32, .slow_ranks = {{7, 1.5}}, .length_spread = 0.25};
+  EXPECT_EQ(verdict(job), "data_imbalance[] slow_rank[7]");
+  job.slow_ranks = {{7, 1.1}};
+  job.gives_work_units = true;
+  EXPECT_EQ(verdict(job), "data_imbalance[] slow_rank[7]");
+}
+
+TEST(Diagnose, RandomPausesAreNotUnevenData) {
+  const Job job{.ranks = 64, .noise = 0.25};
+  EXPECT_EQ(verdict(job), "");
+  EXPECT_THAT(diagnose(simulate(job)).notes, Contains(HasSubstr("pauses")));
+}
+
+TEST(Diagnose, AnUnmarkedCollectiveDoesNotMakeVictimsLookSlow) {
+  for (const size_t ranks : {2, 8}) {
+    Job job{.ranks = ranks, .marks_waits = false, .slow_ranks = {{1, 3, 50, SIZE_MAX, "forward"}}};
+    EXPECT_EQ(verdict(job), "slow_rank[1]");
+    job.slow_ranks[0].phase = "backward";
+    EXPECT_THAT(verdict(job), testing::Not(HasSubstr("slow_rank")));
+    EXPECT_THAT(diagnose(simulate(job)).notes, Contains(HasSubstr("wait=True")));
+  }
+}
+
+TEST(Diagnose, StepTimesAloneGetANote) {
+  Timings timings = simulate({.slow_ranks = {{1, 2}}});
+  timings.phases.clear();
+  EXPECT_EQ(verdict(timings), "");
+  EXPECT_THAT(diagnose(timings).notes, Contains(HasSubstr("cannot be told")));
+  EXPECT_THAT(diagnose({}).notes, Contains(HasSubstr("No steps")));
+}
+
+TEST(Diagnose, StarvationCountsOnlyWhereItHitsOneRank) {
+  Timings timings = simulate({.ranks = 4});
+  timings.wait_run_queue_seconds = Grid(4, 200, 0);
+  for (const float others : {0.0F, 0.4F}) {
+    timings.run_queue_seconds = Grid(4, 200, others);
+    for (size_t step = 0; step < 200; ++step) timings.run_queue_seconds(2, step) = 0.8F;
+    EXPECT_EQ(verdict(timings), others == 0 ? "slow_rank[2]" : "");
+  }
+}
+
+}  // namespace
+}  // namespace stepwatch::analysis
