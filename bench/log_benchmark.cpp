@@ -19,7 +19,8 @@ constexpr int64_t kSteps = 200'000;
 using Values = std::array<double, 10>;
 
 const fs::path& scratch_folder() {
-  static const fs::path kFolder = fs::temp_directory_path() / ("stepwatch-bench-" + std::to_string(getpid()));
+  static const fs::path kFolder =
+      fs::temp_directory_path() / ("stepwatch-bench-" + std::to_string(getpid()));
   return kFolder;
 }
 
@@ -69,9 +70,16 @@ void stepwatch_log(benchmark::State& state) {
   int64_t step = 0;
   for ([[maybe_unused]] auto _ : state) {
     const Values& v = rows[step % rows.size()];
-    run.log({{"train/loss", v[0]}, {"train/aux_loss", v[1]}, {"train/grad_norm", v[2]}, {"train/acc", v[3]},
-             {"train/lr", v[4]}, {"time/step", v[5]}, {"time/data", v[6]}, {"perf/tokens_per_s", v[7]},
-             {"mem/allocated", v[8]}, {"mem/reserved", v[9]}},
+    run.log({{"train/loss", v[0]},
+             {"train/aux_loss", v[1]},
+             {"train/grad_norm", v[2]},
+             {"train/acc", v[3]},
+             {"train/lr", v[4]},
+             {"time/step", v[5]},
+             {"time/data", v[6]},
+             {"perf/tokens_per_s", v[7]},
+             {"mem/allocated", v[8]},
+             {"mem/reserved", v[9]}},
             step++);
   }
   run.finish();
@@ -82,9 +90,12 @@ void stepwatch_log(benchmark::State& state) {
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   fs::create_directories(scratch_folder());
-  for (const auto& [name, function] :
-       {std::pair("bare_mapped_append", &bare_mapped_append), std::pair("stepwatch_log", &stepwatch_log)}) {
-    benchmark::RegisterBenchmark(name, function)->Iterations(kSteps)->Repetitions(15)->ReportAggregatesOnly();
+  for (const auto& [name, function] : {std::pair("bare_mapped_append", &bare_mapped_append),
+                                       std::pair("stepwatch_log", &stepwatch_log)}) {
+    benchmark::RegisterBenchmark(name, function)
+        ->Iterations(kSteps)
+        ->Repetitions(15)
+        ->ReportAggregatesOnly();
   }
   benchmark::RunSpecifiedBenchmarks();
   fs::remove_all(scratch_folder());

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import stepwatch
 import workload
 from workload import Row
-
-import stepwatch
 
 
 class Latency(NamedTuple):
@@ -18,7 +17,9 @@ class Latency(NamedTuple):
     p99_us: float
 
 
-def _time_calls(call: Callable[[Row, int], object], rows: list[Row], pause_seconds: float) -> Latency:
+def _time_calls(
+    call: Callable[[Row, int], object], rows: list[Row], pause_seconds: float
+) -> Latency:
     """Each figure includes one reading of the clock."""
     clock = time.perf_counter_ns
     durations = []
@@ -30,7 +31,9 @@ def _time_calls(call: Callable[[Row, int], object], rows: list[Row], pause_secon
         call(row, step)
         durations.append(clock() - start)
     durations.sort()
-    return Latency(durations[len(durations) // 2] / 1e3, durations[len(durations) * 99 // 100] / 1e3)
+    return Latency(
+        durations[len(durations) // 2] / 1e3, durations[len(durations) * 99 // 100] / 1e3
+    )
 
 
 def _json_line(folder: Path, rows: list[Row], pause_seconds: float) -> Latency:
@@ -51,8 +54,12 @@ def _stepwatch(folder: Path, rows: list[Row], pause_seconds: float) -> Latency:
 def measure(folder: Path, steps: int, pause_seconds: float = 0) -> tuple[Latency, Latency]:
     """The JSON line's and stepwatch's, each the median of three alternating rounds."""
     rows = list(workload.rows(steps))
-    rounds = [(_json_line(folder, rows, pause_seconds), _stepwatch(folder, rows, pause_seconds)) for _ in range(3)]
+    rounds = [
+        (_json_line(folder, rows, pause_seconds), _stepwatch(folder, rows, pause_seconds))
+        for _ in range(3)
+    ]
     json_line, ours = (
-        Latency(*map(statistics.median, zip(*logger, strict=True))) for logger in zip(*rounds, strict=True)
+        Latency(*map(statistics.median, zip(*logger, strict=True)))
+        for logger in zip(*rounds, strict=True)
     )
     return json_line, ours

@@ -8,9 +8,8 @@ import time
 from pathlib import Path
 
 import log_latency
-import workload
-
 import stepwatch
+import workload
 
 STEPS = 200_000
 
@@ -24,7 +23,9 @@ def python_log(folder: Path) -> None:
         theirs, ours = log_latency.measure(folder, steps, pause)
         print(f"Python log, {title}")
         for label, mine, other in zip(("median", "p99"), ours, theirs, strict=True):
-            print(f"  {label:6}  {mine:.2f} µs; JSON line {other:.2f} µs; {other / mine:.1f} times faster")
+            print(
+                f"  {label:6}  {mine:.2f} µs; JSON line {other:.2f} µs; {other / mine:.1f} times faster"
+            )
 
 
 def cpp_log(programs: Path) -> None:
@@ -36,7 +37,9 @@ def cpp_log(programs: Path) -> None:
         if result["aggregate_name"] == "median"
     }
     ours, bare = medians["stepwatch_log"], medians["bare_mapped_append"]
-    print(f"C++ log\n  mean    {ours:.0f} ns; bare mapped append {bare:.0f} ns; {ours / bare:.2f} times the cost")
+    print(
+        f"C++ log\n  mean    {ours:.0f} ns; bare mapped append {bare:.0f} ns; {ours / bare:.2f} times the cost"
+    )
 
 
 def disk(folder: Path) -> None:
@@ -47,7 +50,8 @@ def disk(folder: Path) -> None:
     points = stepwatch.open(folder).sql("select sum(count) n from summaries").to_dicts()[0]["n"]
     seconds = time.perf_counter() - start
     journals, index = (
-        sum(path.stat().st_blocks * 512 for path in (folder / part).rglob("*")) / points for part in ("runs", "index")
+        sum(path.stat().st_blocks * 512 for path in (folder / part).rglob("*")) / points
+        for part in ("runs", "index")
     )
     print(f"Disk, {points:,} points of {workload.name()}")
     print(f"  {journals + index:.2f} bytes a point: journals {journals:.2f}, index {index:.2f}")

@@ -114,18 +114,26 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--slow-rank", type=int, default=2)
     parser.add_argument("--slow-from", type=int, default=80, metavar="STEP")
     parser.add_argument("--delay", type=float, default=0.01, metavar="SECONDS")
-    parser.add_argument("--healthy", action="store_const", const=None, dest="slow_rank", help="slow no rank")
+    parser.add_argument(
+        "--healthy", action="store_const", const=None, dest="slow_rank", help="slow no rank"
+    )
     return parser.parse_args()
 
 
 def main() -> int:
     options = parse_options()
     fault = f"rank {options.slow_rank} is slowed in forward from step {options.slow_from}"
-    print(f"Training in {WORLD_SIZE} processes; {'no rank is slowed' if options.slow_rank is None else fault}.", flush=True)
+    print(
+        f"Training in {WORLD_SIZE} processes; {'no rank is slowed' if options.slow_rank is None else fault}.",
+        flush=True,
+    )
     context = multiprocessing.get_context("spawn")
     shared = context.RawArray("f", WORLD_SIZE * PARAMETERS)
     barrier = context.Barrier(WORLD_SIZE)
-    ranks = [context.Process(target=train, args=(rank, options, shared, barrier)) for rank in range(WORLD_SIZE)]
+    ranks = [
+        context.Process(target=train, args=(rank, options, shared, barrier))
+        for rank in range(WORLD_SIZE)
+    ]
     for process in ranks:
         process.start()
     for process in ranks:

@@ -5,7 +5,8 @@
 
 int main() {
   constexpr double kLearningRate = 0.05;
-  stepwatch::Run run({.name = "fit-line", .config = {{"lr", kLearningRate}}, .max_duration = "200ba"});
+  stepwatch::Run run(
+      {.name = "fit-line", .config = {{"lr", kLearningRate}}, .max_duration = "200ba"});
   run.define_metric("loss", {.best = stepwatch::MetricDefinition::Best::kMin});
 
   std::mt19937 random(0);

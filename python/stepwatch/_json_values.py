@@ -82,7 +82,9 @@ class JsonConverter:
     def _text(self, value: object, limit: int) -> str:
         text = to_text(value)
         self._text_left -= min(len(text), limit)
-        return text if len(text) <= limit else f"{text[:limit]}<{len(text) - limit} more characters>"
+        return (
+            text if len(text) <= limit else f"{text[:limit]}<{len(text) - limit} more characters>"
+        )
 
     def _array(self, value: Any, shape: tuple[int, ...]) -> Any:
         if math.prod(shape) == 1 and hasattr(value, "item") and not is_on_device(value):

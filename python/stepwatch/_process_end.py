@@ -84,6 +84,8 @@ def _code_in_multiprocessing_frames() -> int:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         if frame.f_globals.get("__name__", "").startswith("multiprocessing."):
+            if frame.f_code.co_name == "_bootstrap":
+                return 0  # an older Python, where the child is still running
             code = frame.f_locals.get("code")
             if isinstance(code, int):
                 return code

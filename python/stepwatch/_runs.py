@@ -49,7 +49,11 @@ class Runs:
         wanted = None if given is None else list(dict.fromkeys(map(to_text, given)))
         reply = self._reader.history(self._directory, to_text(run), wanted)
         names, steps, ranks, times, values = _after_warning(reply)
-        columns: dict[str, Column] = {"step": Integers(steps), "rank": Integers(ranks), "time": Reals(times)}
+        columns: dict[str, Column] = {
+            "step": Integers(steps),
+            "rank": Integers(ranks),
+            "time": Reals(times),
+        }
         for key, (numbers, present) in zip(names, values, strict=True):
             name = key
             while name in columns:

@@ -48,4 +48,6 @@ def is_scalar(value: object) -> bool:
 
 def to_float(value: Any) -> float:
     """The number in a scalar. `item` comes first, as it keeps no graph and warns of nothing."""
-    return float(value.item() if array_shape(value) is not None and hasattr(value, "item") else value)
+    return float(
+        value.item() if array_shape(value) is not None and hasattr(value, "item") else value
+    )

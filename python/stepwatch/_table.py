@@ -39,7 +39,9 @@ class Cells:
         kinds = set(map(type, self._cells))
         if kinds == {int}:
             dtype = "int64"
-        elif str in kinds or (int in kinds and any(type(n) is int and abs(n) > 2**53 for n in self._cells)):
+        elif str in kinds or (
+            int in kinds and any(type(n) is int and abs(n) > 2**53 for n in self._cells)
+        ):
             dtype = "object"
         else:
             dtype = "float64"
@@ -78,7 +80,9 @@ class Reals:
     def to_list(self) -> list[Any]:
         if self._present is None:
             return list(self._view)
-        return [number if here else None for number, here in zip(self._view, self._present, strict=True)]
+        return [
+            number if here else None for number, here in zip(self._view, self._present, strict=True)
+        ]
 
     def to_array(self) -> Any:
         return _optional("numpy").asarray(self._view)

@@ -31,7 +31,8 @@ std::optional<size_t> best_split(const Sample& values) {
     sum_before += values[at - 1];
     const auto before = static_cast<double>(at);
     const auto after = static_cast<double>(values.size() - at);
-    const double gain = ((total - sum_before) / after - sum_before / before) * std::sqrt(before * after);
+    const double gain =
+        ((total - sum_before) / after - sum_before / before) * std::sqrt(before * after);
     if (at >= kLeastOnEachSide && gain > best_gain) {
       best_gain = gain;
       best = at;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <numbers>
 #include <set>
+#include <utility>
 
 #include "analysis/change_point.h"
 #include "analysis/expectation.h"
@@ -65,18 +67,30 @@ struct Pairs {
   }
 };
 
+enum class Compare { kLevels, kChanges };
+
+// A lasting difference between ranks raises two phases alike too, whatever its cause. Their changes
+// from step to step are free of it.
 Pairs pairs_of(const Workload& workload, const Grid& a, const Grid& b, const Indexes& steps,
-               std::string what) {
+               Compare compare, std::string what) {
   Pairs pairs{.what = std::move(what)};
   for (const Stage& stage : workload.stages) {
     if (stage.ranks.size() < 2) continue;
     const Indexes ranks = thinned(stage.ranks, 64);
+    std::vector<std::pair<double, double>> previous(ranks.size(), {NAN, NAN});
     for (const size_t step : steps) {
       const auto usual_a = static_cast<float>(median(sample_of(workload, a, ranks, {&step, 1})));
       const auto usual_b = static_cast<float>(median(sample_of(workload, b, ranks, {&step, 1})));
-      for (const size_t rank : ranks) {
-        if (!workload.timings.has(rank, step)) continue;
-        pairs.add(score(a(rank, step), usual_a), score(b(rank, step), usual_b));
+      for (size_t i = 0; i < ranks.size(); ++i) {
+        if (!workload.timings.has(ranks[i], step)) continue;
+        const double x = score(a(ranks[i], step), usual_a);
+        const double y = score(b(ranks[i], step), usual_b);
+        const auto [earlier_x, earlier_y] = std::exchange(previous[i], {x, y});
+        if (compare == Compare::kLevels) {
+          pairs.add(x, y);
+        } else {
+          pairs.add((x - earlier_x) / std::numbers::sqrt2, (y - earlier_y) / std::numbers::sqrt2);
+        }
       }
     }
   }
@@ -109,7 +123,7 @@ std::vector<Pairs> gather_pairs(const Workload& workload, const Scenario& scenar
   const Timings& timings = workload.timings;
   std::vector<Pairs> all;
   if (!timings.work_units.empty()) {
-    all.push_back(pairs_of(workload, timings.work_units, scenario.own, steps,
+    all.push_back(pairs_of(workload, timings.work_units, scenario.own, steps, Compare::kLevels,
                            "a rank's work units and its own work"));
   }
   if (!timings.passes.empty()) all.push_back(pairs_of_passes(workload, steps));
@@ -120,13 +134,14 @@ std::vector<Pairs> gather_pairs(const Workload& workload, const Scenario& scenar
     const Phase& phase = timings.phases[index];
     if (phase.role != Phase::Role::kWork || phase.name == "data") continue;
     const bool is_pass = phase.name == "forward" || phase.name == "backward";
-    largest.emplace_back(is_pass ? INFINITY : typical(workload, phase.seconds, {ranks, steps}), &phase);
+    largest.emplace_back(is_pass ? INFINITY : typical(workload, phase.seconds, {ranks, steps}),
+                         &phase);
   }
   std::ranges::stable_sort(largest, std::greater{}, [](const auto& one) { return one.first; });
   if (largest.size() >= 2) {
     const Phase& a = *largest[0].second;
     const Phase& b = *largest[1].second;
-    all.push_back(pairs_of(workload, a.seconds, b.seconds, steps,
+    all.push_back(pairs_of(workload, a.seconds, b.seconds, steps, Compare::kChanges,
                            fmt::format("a rank's {} and {} times", a.name, b.name)));
   }
   return all;
@@ -146,7 +161,8 @@ Scenario evened_out(const Workload& workload, const Scenario& scenario, size_t f
   return even;
 }
 
-size_t count_slowest_ranks(const Workload& workload, const Grid& own, std::span<const size_t> steps) {
+size_t count_slowest_ranks(const Workload& workload, const Grid& own,
+                           std::span<const size_t> steps) {
   std::set<size_t> slowest;
   for (const Stage& stage : workload.stages) {
     for (const size_t step : steps) {
@@ -166,8 +182,8 @@ void find_data_imbalance(const Workload& workload, const CostModel& model, Scena
   const Sample even_seconds = model.step_seconds(evened_out(workload, scenario, 0));
   Sample waste;
   for (const size_t step : workload.judged) {
-    waste.push_back(score(static_cast<float>(uneven_seconds[step]),
-                          static_cast<float>(even_seconds[step])));
+    waste.push_back(
+        score(static_cast<float>(uneven_seconds[step]), static_cast<float>(even_seconds[step])));
   }
   // It may have begun with a change in the data.
   const auto rise = find_lasting_rise(waste, std::log(kLeastSlowdown));

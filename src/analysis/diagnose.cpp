@@ -50,12 +50,14 @@ void note_limits(const Workload& workload, std::vector<std::string>& notes) {
         "phase cannot be told from those that wait for it. Mark collectives with `wait=True`.");
   }
   if (workload.shares_cpus) {
-    notes.emplace_back("The ranks compete for CPUs. Their waits for one are left out, and a rank "
-                       "less than 20% slower than its peers cannot be told.");
+    notes.emplace_back(
+        "The ranks compete for CPUs. Their waits for one are left out, and a rank "
+        "less than 20% slower than its peers cannot be told.");
   }
   if (std::ranges::any_of(workload.stages, [](auto& stage) { return stage.ranks.size() == 1; })) {
-    notes.emplace_back("A rank that is alone in its stage is compared with its own early steps, so "
-                       "one that was slow from the start looks like a heavy stage.");
+    notes.emplace_back(
+        "A rank that is alone in its stage is compared with its own early steps, so "
+        "one that was slow from the start looks like a heavy stage.");
   }
 }
 

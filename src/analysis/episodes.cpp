@@ -99,7 +99,8 @@ class LevelTest {
     const double own = is_ordinary_[episode.rank] ? 1 : 0;
     const double others_above =
         above_before_[episode.last] - above_before_[episode.first] - own * above;
-    const double others_seen = seen_before_[episode.last] - seen_before_[episode.first] - own * seen;
+    const double others_seen =
+        seen_before_[episode.last] - seen_before_[episode.first] - own * seen;
     const Weights weights(std::clamp(others_above / (others_seen + 1), chance_, 0.9));
     return above * weights.above + (seen - above) * weights.below;
   }

@@ -9,7 +9,8 @@ namespace {
 // Follows the rest of the job, so that a slowdown of everyone is not held against one rank.
 void expect_from_history(const Workload& workload, Grid& expected) {
   constexpr size_t kEarlySteps = 15;
-  const auto early = std::span(workload.judged).first(std::min(kEarlySteps, workload.judged.size()));
+  const auto early =
+      std::span(workload.judged).first(std::min(kEarlySteps, workload.judged.size()));
   Sample baseline(workload.rank_count());
   for (size_t rank = 0; rank < baseline.size(); ++rank) {
     baseline[rank] = median(sample_of(workload, workload.own, {&rank, 1}, early));

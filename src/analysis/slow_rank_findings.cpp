@@ -103,14 +103,15 @@ std::vector<std::string> gather_evidence(const Workload& workload, const Group& 
   constexpr size_t kRanksShown = 4;
   std::vector<std::string> evidence;
   for (const Culprit& culprit : std::span(group).first(std::min(group.size(), kRanksShown))) {
-    evidence.push_back(fmt::format(
-        "Rank {} works {} a step against {} for {}, over {}.",
-        workload.timings.ranks[culprit.rank()].number, format_duration(culprit.own_seconds),
-        format_duration(culprit.expected_seconds),
-        culprit.has_peers() ? "its peers" : "its own earlier steps",
-        counted(culprit.slow->steps.size(), "step")));
+    evidence.push_back(fmt::format("Rank {} works {} a step against {} for {}, over {}.",
+                                   workload.timings.ranks[culprit.rank()].number,
+                                   format_duration(culprit.own_seconds),
+                                   format_duration(culprit.expected_seconds),
+                                   culprit.has_peers() ? "its peers" : "its own earlier steps",
+                                   counted(culprit.slow->steps.size(), "step")));
   }
-  if (const auto phases = describe_phases(worst.shares, worst.excess())) evidence.push_back(*phases);
+  if (const auto phases = describe_phases(worst.shares, worst.excess()))
+    evidence.push_back(*phases);
   if (const auto cpu = cpu_evidence(workload, worst)) evidence.push_back(*cpu);
   if (worst.has_peers() && workload.stages.size() == 1) {
     const double waits = typical_wait(workload, {{worst.rank()}, worst.steps});
@@ -132,19 +133,25 @@ std::string where(const Workload& workload, const Group& group) {
 
 std::string advise(const Culprit& worst, const std::string& host) {
   if (worst.starved) {
-    return fmt::format("Look on {} for other processes on the same cores, too many loader workers "
-                       "or threads, a narrow CPU affinity, or a cgroup CPU limit.", host);
+    return fmt::format(
+        "Look on {} for other processes on the same cores, too many loader workers "
+        "or threads, a narrow CPU affinity, or a cgroup CPU limit.",
+        host);
   }
   if (worst.phase == "data" || worst.phase == kBetweenStepsName) {
-    return fmt::format("Check the input pipeline on {}: its shard's storage, its loader workers, "
-                       "and anything that only this rank does between steps.", host);
+    return fmt::format(
+        "Check the input pipeline on {}: its shard's storage, its loader workers, "
+        "and anything that only this rank does between steps.",
+        host);
   }
   if (worst.phase == "gc") {
     return "Turn off automatic garbage collection and collect on all ranks in the same step.";
   }
-  return fmt::format("Check {} for a throttled or failing device and for other processes, and the "
-                     "code for work that only this rank does. If the fault stays with the host, "
-                     "drain it and resume from a checkpoint.", host);
+  return fmt::format(
+      "Check {} for a throttled or failing device and for other processes, and the "
+      "code for work that only this rank does. If the fault stays with the host, "
+      "drain it and resume from a checkpoint.",
+      host);
 }
 
 Finding describe(const Workload& workload, const Group& group, const Cost& cost) {
@@ -167,12 +174,12 @@ Finding describe(const Workload& workload, const Group& group, const Cost& cost)
       ongoing ? fmt::format("since step {}", *finding.since_step)
               : fmt::format("from step {} to {}", *finding.since_step,
                             workload.timings.steps[worst.slow->steps.back()].number);
-  finding.summary = fmt::format(
-      "{} {} {}{} {}: {} own work takes {}{} longer than it should.",
-      capitalized(format_ranks(finding.ranks)),
-      ongoing ? (one ? "has been" : "have been") : (one ? "was" : "were"),
-      worst.starved ? "short of CPU" : "slow", in_phase(worst.phase), when, one ? "its" : "their",
-      one ? "" : "up to ", percent(worst.ratio() - 1));
+  finding.summary =
+      fmt::format("{} {} {}{} {}: {} own work takes {}{} longer than it should.",
+                  capitalized(format_ranks(finding.ranks)),
+                  ongoing ? (one ? "has been" : "have been") : (one ? "was" : "were"),
+                  worst.starved ? "short of CPU" : "slow", in_phase(worst.phase), when,
+                  one ? "its" : "their", one ? "" : "up to ", percent(worst.ratio() - 1));
   return finding;
 }
 

@@ -33,7 +33,8 @@ class Judge {
         expected_(expected),
         scores_(workload.rank_count(), workload.step_count(), NAN),
         all_ranks_(workload.rank_count()),
-        run_seconds_(std::accumulate(workload.step_seconds.begin(), workload.step_seconds.end(), 0.0)) {
+        run_seconds_(
+            std::accumulate(workload.step_seconds.begin(), workload.step_seconds.end(), 0.0)) {
     std::iota(all_ranks_.begin(), all_ranks_.end(), 0);
     for (const size_t rank : all_ranks_) {
       for (const size_t step : workload.judged) {
@@ -68,10 +69,12 @@ class Judge {
   double least_effect(const Episode& episode) const {
     if (workload_.shares_cpus) return kClearEffectOnSharedCpus;
     const size_t length = episode.last - episode.first;
-    if (length < std::min(kStepsForMildEffect, std::max<size_t>(15, workload_.judged.size() * 4 / 5))) {
+    if (length <
+        std::min(kStepsForMildEffect, std::max<size_t>(15, workload_.judged.size() * 4 / 5))) {
       return kClearEffect;
     }
-    return workload_.stage_of(episode.rank).ranks.size() < 4 ? kMildEffectWithFewPeers : kMildEffect;
+    return workload_.stage_of(episode.rank).ranks.size() < 4 ? kMildEffectWithFewPeers
+                                                             : kMildEffect;
   }
 
   bool is_long_enough(const Episode& episode) const {
@@ -120,8 +123,9 @@ class Judge {
   // From the faster half alone, as other ranks may be slow as well.
   static double spread_of_healthy(Sample effects) {
     constexpr double kDeviationsBetweenQuantiles = 1.028;  // 10% and 40% of a normal distribution
-    return std::min(robust_spread(effects), 1.5 * (quantile(effects, 0.4) - quantile(effects, 0.1)) /
-                                                kDeviationsBetweenQuantiles);
+    return std::min(
+        robust_spread(effects),
+        1.5 * (quantile(effects, 0.4) - quantile(effects, 0.1)) / kDeviationsBetweenQuantiles);
   }
 
   // Sleeping or waiting for I/O is not something that a neighbour on the same core can cause.

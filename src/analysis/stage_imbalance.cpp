@@ -58,8 +58,9 @@ std::optional<Finding> find_stage_imbalance(const Workload& workload, const Cost
       .since_step = workload.timings.steps[0].number,
       .slowdown = cost.slowdown,
       .lost_seconds = cost.lost_seconds,
-      .advice = "Move layers from the heavy stage to the others. The last stage also computes the "
-                "loss and the output projection, so it usually needs fewer."};
+      .advice =
+          "Move layers from the heavy stage to the others. The last stage also computes the "
+          "loss and the output projection, so it usually needs fewer."};
   Sample by_rank;
   for (const size_t rank : heavy.ranks) {
     finding.ranks.push_back(workload.timings.ranks[rank].number);
@@ -67,10 +68,10 @@ std::optional<Finding> find_stage_imbalance(const Workload& workload, const Cost
   }
   std::ranges::sort(finding.ranks);
   const bool one = heavy_names.size() == 1;
-  finding.summary = fmt::format("{} {} ({}) {} {} more work than the other stages, which wait.",
-                                one ? "Stage" : "Stages", fmt::join(heavy_names, ", "),
-                                format_ranks(finding.ranks), one ? "has" : "have up to",
-                                percent(excess / usual));
+  finding.summary =
+      fmt::format("{} {} ({}) {} {} more work than the other stages, which wait.",
+                  one ? "Stage" : "Stages", fmt::join(heavy_names, ", "),
+                  format_ranks(finding.ranks), one ? "has" : "have up to", percent(excess / usual));
   finding.evidence.push_back(fmt::format("It works {} a step against {} for a typical stage.",
                                          format_duration(sorted.back()), format_duration(usual)));
   if (const auto phases = describe_phases(shares, excess)) finding.evidence.push_back(*phases);

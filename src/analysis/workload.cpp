@@ -35,7 +35,8 @@ Sample median_step_seconds(const Workload& workload) {
   Sample seconds(workload.step_count());
   for (size_t step = 0; step < seconds.size(); ++step) {
     Sample sample = sample_of(workload, workload.timings.step_seconds, some, {&step, 1});
-    if (sample.empty()) sample = sample_of(workload, workload.timings.step_seconds, all, {&step, 1});
+    if (sample.empty())
+      sample = sample_of(workload, workload.timings.step_seconds, all, {&step, 1});
     seconds[step] = sample.empty() ? 0 : median(std::move(sample));
   }
   return seconds;
@@ -70,15 +71,17 @@ Indexes choose_steps(const Workload& workload) {
   for (size_t step = 0; step < count; ++step) {
     if (step == 0 || workload.timings.steps[step].opens_attempt) {
       const size_t horizon = std::min(count, step + 3 * kMaxWarmUp);
-      const double settled = median({workload.step_seconds.begin() + static_cast<ptrdiff_t>(step),
-                                     workload.step_seconds.begin() + static_cast<ptrdiff_t>(horizon)});
+      const double settled =
+          median({workload.step_seconds.begin() + static_cast<ptrdiff_t>(step),
+                  workload.step_seconds.begin() + static_cast<ptrdiff_t>(horizon)});
       warm_up_end = step + std::min<size_t>(2, count / 10);
       while (warm_up_end < std::min(count, step + kMaxWarmUp) &&
              workload.step_seconds[warm_up_end] > kStillWarming * settled) {
         ++warm_up_end;
       }
     }
-    const bool near_pause = (skip_paused && paused[step]) || (skip_next && step > 0 && paused[step - 1]);
+    const bool near_pause =
+        (skip_paused && paused[step]) || (skip_next && step > 0 && paused[step - 1]);
     if (step >= warm_up_end && !near_pause) judged.push_back(step);
   }
   return judged;
@@ -130,7 +133,8 @@ void sort_phases(Workload& workload) {
   for (size_t i = 0; i < phases.size(); ++i) {
     if (phases[i].role == Role::kPause) continue;
     // If no wait is marked, the collectives are probably in the time that has no phase.
-    const bool own = phases[i].role == Role::kWork || (phases[i].role != Role::kWait && marks_waits);
+    const bool own =
+        phases[i].role == Role::kWork || (phases[i].role != Role::kWait && marks_waits);
     (own ? workload.own_phases : workload.wait_phases).push_back(i);
   }
   if (const auto hidden = find_hidden_wait(workload)) {

@@ -46,7 +46,7 @@ File::~File() {
 }
 
 size_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) throw_errno(path_);
   return static_cast<size_t>(status.st_size);
 }
@@ -146,7 +146,7 @@ Filesystem filesystem_of(const fs::path& path) {
   constexpr uint32_t kSmb2 = 0xFE534D42;
   constexpr uint32_t kFuse = 0x65735546;
 
-  struct statfs status {};
+  struct statfs status{};
   for (fs::path at = fs::absolute(path); ::statfs(at.c_str(), &status) != 0;) {
     if (!at.has_relative_path()) return Filesystem::kCopyOnWrite;
     at = at.parent_path();

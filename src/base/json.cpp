@@ -17,9 +17,8 @@ Json parse_json(std::string_view text) {
     too_deep |= depth > kMaxDepth;
     return !too_deep;
   };
-  const bool may_be_deep = std::ranges::count_if(text, [](char c) {
-                             return c == '[' || c == '{';
-                           }) > kMaxDepth;
+  const bool may_be_deep =
+      std::ranges::count_if(text, [](char c) { return c == '[' || c == '{'; }) > kMaxDepth;
   Json value = Json::parse(text, may_be_deep ? Json::parser_callback_t(watch_depth) : nullptr,
                            /*allow_exceptions=*/false);
   return too_deep || value.is_discarded() ? Json() : value;

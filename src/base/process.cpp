@@ -32,10 +32,10 @@ Machine this_machine() {
   char host[HOST_NAME_MAX + 1] = {};
   ::gethostname(host, HOST_NAME_MAX);
   std::error_code absent;
-  return {.host = host,
-          .boot_id =
-              std::string(trim(read_small_file("/proc/sys/kernel/random/boot_id").value_or(""))),
-          .pid_namespace = fs::read_symlink("/proc/self/ns/pid", absent).string()};
+  return {
+      .host = host,
+      .boot_id = std::string(trim(read_small_file("/proc/sys/kernel/random/boot_id").value_or(""))),
+      .pid_namespace = fs::read_symlink("/proc/self/ns/pid", absent).string()};
 }
 
 ProcessId this_process() {

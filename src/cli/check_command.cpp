@@ -22,14 +22,18 @@ void check_journal(const fs::path& path, Tally& tally) {
   size_t records = 0;
   bool ended = false;
   const journal::Visitor visitor{
-      .on_record = [&](const journal::Record& record) {
-        ++records;
-        ended |= record.type == journal::RecordType::kEnd;
-      },
-      .on_damage = [&](const journal::Damage& damage) {
-        (damage.kind == journal::Damage::Kind::kTornTail ? tally.notes : tally.problems)
-            .push_back({{"file", damage.file.string()}, {"offset", damage.offset}, {"message", damage.describe()}});
-      }};
+      .on_record =
+          [&](const journal::Record& record) {
+            ++records;
+            ended |= record.type == journal::RecordType::kEnd;
+          },
+      .on_damage =
+          [&](const journal::Damage& damage) {
+            (damage.kind == journal::Damage::Kind::kTornTail ? tally.notes : tally.problems)
+                .push_back({{"file", damage.file.string()},
+                            {"offset", damage.offset},
+                            {"message", damage.describe()}});
+          }};
   const auto report = [&](const std::string& message) {
     tally.problems.push_back({{"file", path.string()}, {"offset", nullptr}, {"message", message}});
   };
@@ -37,7 +41,8 @@ void check_journal(const fs::path& path, Tally& tally) {
     const auto header = journal::read_header(path);
     journal::Offset offset;
     journal::read_journal(path, offset, WriterState::kMayBeAlive, visitor);
-    if (!header || ended || liveness(header->machine, header->process, header->start_unix_ns) == Liveness::kDead) {
+    if (!header || ended ||
+        liveness(header->machine, header->process, header->start_unix_ns) == Liveness::kDead) {
       journal::read_journal(path, offset, WriterState::kGone, visitor);
     }
     if (!header && records > 0 && !journal::read_header(path)) {
@@ -55,23 +60,29 @@ int check_journals(query::Runs& runs, const Arguments& arguments) {
   const fs::path root = journal::runs_folder(runs.directory());
   std::vector<std::string> folders;
   for (const std::string& run : arguments.runs) {
-    runs.with_run(run, [&](auto& /*store*/, const query::RunView& view) { folders.push_back(view.folder); });
+    runs.with_run(
+        run, [&](auto& /*store*/, const query::RunView& view) { folders.push_back(view.folder); });
   }
   runs.take_warnings();
   if (arguments.runs.empty()) folders = list_folder(root);
 
   Tally tally;
   for (const std::string& folder : folders) {
-    for (const std::string& name : journal::list_journals(root / folder)) check_journal(root / folder / name, tally);
+    for (const std::string& name : journal::list_journals(root / folder))
+      check_journal(root / folder / name, tally);
   }
   if (arguments.json) {
-    print_json(Json{{"ok", tally.problems.empty()}, {"journals", tally.journals}, {"records", tally.records},
-                    {"problems", tally.problems}, {"notes", tally.notes}});
+    print_json(Json{{"ok", tally.problems.empty()},
+                    {"journals", tally.journals},
+                    {"records", tally.records},
+                    {"problems", tally.problems},
+                    {"notes", tally.notes}});
   } else {
     for (const Json& problem : tally.problems) print_line(problem["message"].get<std::string>());
     for (const Json& note : tally.notes) print_line("note: " + note["message"].get<std::string>());
-    print_line(fmt::format("{}, {} intact: {}.", counted(tally.journals, "journal"), counted(tally.records, "record"),
-                           tally.problems.empty() ? "no damage" : counted(tally.problems.size(), "problem")));
+    print_line(fmt::format(
+        "{}, {} intact: {}.", counted(tally.journals, "journal"), counted(tally.records, "record"),
+        tally.problems.empty() ? "no damage" : counted(tally.problems.size(), "problem")));
   }
   return tally.problems.empty() ? 0 : 1;
 }

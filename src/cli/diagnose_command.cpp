@@ -10,8 +10,9 @@ namespace {
 std::string verdict_of(const Json& diagnosis) {
   const Json& findings = diagnosis["findings"];
   if (findings.empty()) {
-    return diagnosis["compared_ranks"].get<bool>() ? "No findings: no rank is at fault."
-                                                   : "No findings, but ranks could not be compared.";
+    return diagnosis["compared_ranks"].get<bool>()
+               ? "No findings: no rank is at fault."
+               : "No findings, but ranks could not be compared.";
   }
   const double slowdown = diagnosis["slowdown"];
   return slowdown < 1.005 ? counted(findings.size(), "finding") + "."
@@ -27,9 +28,10 @@ int diagnose_run(query::Runs& runs, const Arguments& arguments) {
     print_json(diagnosis);
     return 0;
   }
-  print_heading(fmt::format("{}/{}: {}, {} x {} timed", diagnosis["project"].get<std::string>(),
-                            diagnosis["run"].get<std::string>(), diagnosis["status"].get<std::string>(),
-                            counted(diagnosis["timed_ranks"], "rank"), counted(diagnosis["timed_steps"], "step")));
+  print_heading(fmt::format(
+      "{}/{}: {}, {} x {} timed", diagnosis["project"].get<std::string>(),
+      diagnosis["run"].get<std::string>(), diagnosis["status"].get<std::string>(),
+      counted(diagnosis["timed_ranks"], "rank"), counted(diagnosis["timed_steps"], "step")));
   print_line(verdict_of(diagnosis));
   for (const Json& finding : diagnosis["findings"]) {
     print_line();

@@ -14,8 +14,8 @@ void print_finding(const Json& finding, bool in_full) {
   if (const double lost = finding["lost_seconds"]; lost > 0) {
     const Json& since = finding["since_step"];
     print_wrapped("  Cost      ",
-                  fmt::format("{} lost; the job took {:.2f} times as long{}.", format_duration(lost),
-                              finding["slowdown"].get<double>(),
+                  fmt::format("{} lost; the job took {:.2f} times as long{}.",
+                              format_duration(lost), finding["slowdown"].get<double>(),
                               since.is_null() ? "" : " from step " + to_text(since) + " on"));
   }
   const char* lead = "  Evidence  ";

@@ -8,18 +8,25 @@
 namespace stepwatch::cli {
 
 int import_run(query::Runs& runs, const Arguments& arguments) {
-  const std::string name = arguments.run.empty() ? fs::path(arguments.path).stem().string() : arguments.run;
+  const std::string name =
+      arguments.run.empty() ? fs::path(arguments.path).stem().string() : arguments.run;
   const std::string project = arguments.project.value_or(
       environment("STEPWATCH_PROJECT").value_or(std::string(journal::kDefaultProject)));
-  const importers::ImportResult result = importers::import_file(arguments.path, runs.directory(), project, name);
+  const importers::ImportResult result =
+      importers::import_file(arguments.path, runs.directory(), project, name);
   if (arguments.json) {
-    print_json(Json{{"project", project}, {"name", name}, {"ranks", result.ranks}, {"steps", result.steps},
-                    {"rows", result.rows}, {"already_imported", result.already_there}});
+    print_json(Json{{"project", project},
+                    {"name", name},
+                    {"ranks", result.ranks},
+                    {"steps", result.steps},
+                    {"rows", result.rows},
+                    {"already_imported", result.already_there}});
     return 0;
   }
   const std::string run = project + "/" + name;
-  print_line(fmt::format("{} {}: {}, {}, {}.", result.already_there ? "Already imported" : "Imported", run,
-                         counted(result.ranks, "rank"), counted(result.steps, "step"), counted(result.rows, "row")));
+  print_line(fmt::format(
+      "{} {}: {}, {}, {}.", result.already_there ? "Already imported" : "Imported", run,
+      counted(result.ranks, "rank"), counted(result.steps, "step"), counted(result.rows, "row")));
   print_line(fmt::format("Next: stepwatch diagnose {}{}", shell_word(run),
                          arguments.dir ? " --dir " + shell_word(*arguments.dir) : ""));
   return 0;

@@ -8,14 +8,17 @@ namespace {
 constexpr int kWrongUsage = 2;
 
 int run(int argc, char** argv) {
-  CLI::App app("Telemetry for distributed training: which rank is slow, why, and what it costs.", "stepwatch");
+  CLI::App app("Telemetry for distributed training: which rank is slow, why, and what it costs.",
+               "stepwatch");
   app.set_version_flag("--version", "stepwatch " STEPWATCH_VERSION);
   app.require_subcommand(0, 1);
   Arguments arguments;
   Command chosen = nullptr;
   const auto add = [&](const char* name, const char* description, Command command) {
     CLI::App* parser = app.add_subcommand(name, description);
-    parser->add_option("--dir", arguments.dir, "The run directory; default STEPWATCH_DIR, or ./stepwatch-runs")
+    parser
+        ->add_option("--dir", arguments.dir,
+                     "The run directory; default STEPWATCH_DIR, or ./stepwatch-runs")
         ->type_name("PATH");
     parser->add_flag("--json", arguments.json, "Print one JSON value");
     parser->callback([&chosen, command] { chosen = command; });
@@ -33,19 +36,22 @@ int run(int argc, char** argv) {
 
   CLI::App* metrics = add_for_run("metrics", "A run's keys, or one key across ranks", show_metrics);
   CLI::Option* key = metrics->add_option("KEY", arguments.key, "The key to show");
-  metrics->add_flag("--all-ranks", arguments.all_ranks, "Every rank, instead of min and max")->needs(key);
+  metrics->add_flag("--all-ranks", arguments.all_ranks, "Every rank, instead of min and max")
+      ->needs(key);
 
   add_for_run("diagnose", "What is wrong, the evidence, the cost, and what to do", diagnose_run);
   add("sql", "Read-only SQL across all runs", run_query)
       ->add_option("QUERY", arguments.query, "One SELECT statement, or - to read it from stdin")
       ->required();
 
-  CLI::App* importer = add("import", "Make a run of a timing table or a Megatron trace", import_run);
+  CLI::App* importer =
+      add("import", "Make a run of a timing table or a Megatron trace", import_run);
   importer->add_option("PATH", arguments.path, "The file")->required();
   importer->add_option("--name", arguments.run, "The run's name; default the file's");
   importer->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
 
-  add("check", "Verify journals", check_journals)->add_option("RUN", arguments.runs, "Default all runs");
+  add("check", "Verify journals", check_journals)
+      ->add_option("RUN", arguments.runs, "Default all runs");
   CLI::App* remover = add("rm", "Delete runs", remove_runs);
   remover->add_option("RUN", arguments.runs, "Names, or project/name")->required();
   remover->add_flag("-f,--force", arguments.force, "Also runs that are still running");

@@ -21,8 +21,9 @@ void print_keys(store::Store& store, const RunView& run) {
   for (const std::string& key : store.keys(run.id)) {
     const query::Summary summary = SeriesReader(store, run, key).summarize();
     if (const auto series = SeriesReader(store, run, key).next()) {
-      table.rows.push_back({key, summary.last, query::real_cell(summary.min), query::real_cell(summary.max),
-                            query::integer_cell(summary.count), sparkline(series->values)});
+      table.rows.push_back({key, summary.last, query::real_cell(summary.min),
+                            query::real_cell(summary.max), query::integer_cell(summary.count),
+                            sparkline(series->values)});
     }
   }
   table.rows.empty() ? print_line("The run has no metrics yet.") : print_table(table);
@@ -45,17 +46,20 @@ void print_each_rank(store::Store& store, const RunView& run, const std::string&
       ++numbers;
     }
     // One scale for all ranks, so that they can be compared.
-    table.rows.push_back({query::integer_cell(series->rank), series->sources.back()->header.machine.host,
-                          query::integer_cell(series->size()), series->values.back(), query::real_cell(min),
-                          query::real_cell(max), query::real_cell(sum / numbers),
-                          std::isfinite(all.max - all.min) ? sparkline(series->values, all.min, all.max)
-                                                           : sparkline(series->values)});
+    table.rows.push_back(
+        {query::integer_cell(series->rank), series->sources.back()->header.machine.host,
+         query::integer_cell(series->size()), series->values.back(), query::real_cell(min),
+         query::real_cell(max), query::real_cell(sum / numbers),
+         std::isfinite(all.max - all.min) ? sparkline(series->values, all.min, all.max)
+                                          : sparkline(series->values)});
   }
   print_table(table);
 }
 
 void print_across_ranks(query::Table table, const std::string& key) {
-  const auto column = [&](std::string_view name) { return std::ranges::find(table.columns, name) - table.columns.begin(); };
+  const auto column = [&](std::string_view name) {
+    return std::ranges::find(table.columns, name) - table.columns.begin();
+  };
   print_heading(key);
   query::Table curves{{"", ""}, {}};
   for (const std::string name : {"max", "mean", "min"}) {
@@ -71,12 +75,15 @@ void print_across_ranks(query::Table table, const std::string& key) {
 
   const size_t count = table.rows.size();
   if (count > kRowsShown) {
-    for (size_t i = 1; i < kRowsShown; ++i) table.rows[i] = table.rows[i * (count - 1) / (kRowsShown - 1)];
+    for (size_t i = 1; i < kRowsShown; ++i)
+      table.rows[i] = table.rows[i * (count - 1) / (kRowsShown - 1)];
     table.rows.resize(kRowsShown);
   }
-  for (query::Row& row : table.rows) row[column("time")] = format_time(std::get<double>(row[column("time")]));
+  for (query::Row& row : table.rows)
+    row[column("time")] = format_time(std::get<double>(row[column("time")]));
   print_table(table);
-  if (count > kRowsShown) print_line(fmt::format("{} of {} rows; --json has them all.", kRowsShown, count));
+  if (count > kRowsShown)
+    print_line(fmt::format("{} of {} rows; --json has them all.", kRowsShown, count));
 }
 
 }  // namespace

@@ -7,28 +7,33 @@
 namespace stepwatch::cli {
 
 int list_runs(query::Runs& runs, const Arguments& arguments) {
-  const std::string columns =
-      arguments.json ? "*"
-                     : "project, name, status, world_size AS ranks, attempts, step,"
-                       " json_extract(metadata, '$.training_progress') AS progress,"
-                       " started_at AS started, ended_at AS duration";
-  query::Table table = runs.sql("SELECT " + columns + " FROM runs WHERE ?1 IS NULL OR project = ?1"
-                                " ORDER BY started_at DESC",
-                                {arguments.project ? query::Cell(*arguments.project) : query::Cell()});
+  const std::string columns = arguments.json
+                                  ? "*"
+                                  : "project, name, status, world_size AS ranks, attempts, step,"
+                                    " json_extract(metadata, '$.training_progress') AS progress,"
+                                    " started_at AS started, ended_at AS duration";
+  query::Table table =
+      runs.sql("SELECT " + columns +
+                   " FROM runs WHERE ?1 IS NULL OR project = ?1"
+                   " ORDER BY started_at DESC",
+               {arguments.project ? query::Cell(*arguments.project) : query::Cell()});
   if (arguments.json) {
     print_json(table);
     return 0;
   }
   if (table.rows.empty()) {
-    print_line(fmt::format("No runs in {}. Record one with stepwatch.init(), or choose another "
-                           "directory with --dir or STEPWATCH_DIR.", runs.directory().string()));
+    print_line(
+        fmt::format("No runs in {}. Record one with stepwatch.init(), or choose another "
+                    "directory with --dir or STEPWATCH_DIR.",
+                    runs.directory().string()));
     return 0;
   }
   for (query::Row& row : table.rows) {
     query::Cell& started = row[row.size() - 2];
     query::Cell& ended = row.back();
     const double start = std::get<double>(started);
-    const double end = std::holds_alternative<double>(ended) ? std::get<double>(ended) : to_seconds(unix_ns());
+    const double end =
+        std::holds_alternative<double>(ended) ? std::get<double>(ended) : to_seconds(unix_ns());
     started = format_time(start);
     ended = format_duration(std::max(end - start, 0.0));
   }

@@ -43,7 +43,8 @@ query::Cell integer_or_null(const Json& value) {
 }
 
 std::string duration_of(const Json& span) {
-  const double end = span["ended_at"].is_null() ? to_seconds(unix_ns()) : span["ended_at"].get<double>();
+  const double end =
+      span["ended_at"].is_null() ? to_seconds(unix_ns()) : span["ended_at"].get<double>();
   return format_duration(std::max(end - span["started_at"].get<double>(), 0.0));
 }
 
@@ -55,7 +56,8 @@ std::string describe_progress(const Json& run) {
     if (metadata.contains(key)) parts.push_back(format_value(metadata[key]));
   }
   if (!run["fraction_done"].is_null()) {
-    parts.push_back(fmt::format("{:.0f}% done", std::floor(100 * run["fraction_done"].get<double>())));
+    parts.push_back(
+        fmt::format("{:.0f}% done", std::floor(100 * run["fraction_done"].get<double>())));
   }
   if (const Json left = metadata.value("time_remaining_seconds", Json()); left.is_number()) {
     parts.push_back("about " + format_duration(left) + " remaining");
@@ -64,27 +66,32 @@ std::string describe_progress(const Json& run) {
 }
 
 void print_head(const Json& run) {
-  print_heading(fmt::format("{}/{}: {}", format_value(run["project"]), format_value(run["name"], 1024),
-                            format_value(run["status"])));
+  print_heading(fmt::format("{}/{}: {}", format_value(run["project"]),
+                            format_value(run["name"], 1024), format_value(run["status"])));
   query::Table table{{"key", "value"},
                      {{"started", format_time(run["started_at"])},
                       {"duration", duration_of(run)},
                       {"ranks", to_text(run["world_size"])}}};
-  if (const std::string progress = describe_progress(run); !progress.empty()) table.rows.push_back({"progress", progress});
+  if (const std::string progress = describe_progress(run); !progress.empty())
+    table.rows.push_back({"progress", progress});
   if (!run["tags"].empty()) {
-    table.rows.push_back({"tags", fmt::format("{}", fmt::join(run["tags"].get<std::vector<std::string>>(), ", "))});
+    table.rows.push_back(
+        {"tags", fmt::format("{}", fmt::join(run["tags"].get<std::vector<std::string>>(), ", "))});
   }
   if (run["dropped"] != 0) table.rows.push_back({"dropped", counted(run["dropped"], "value")});
   print_table(table, "  ", false);
 }
 
 void print_attempts(const Json& attempts) {
-  query::Table table{{"attempt", "status", "started", "duration", "ranks", "steps", "first cause"}, {}};
+  query::Table table{{"attempt", "status", "started", "duration", "ranks", "steps", "first cause"},
+                     {}};
   for (const Json& attempt : attempts) {
-    const std::string steps = attempt["first_step"].is_null()
-                                  ? ""
-                                  : to_text(attempt["first_step"]) + " to " + to_text(attempt["last_step"]);
-    std::string cause = attempt["cause_rank"].is_null() ? "" : "rank " + to_text(attempt["cause_rank"]);
+    const std::string steps =
+        attempt["first_step"].is_null()
+            ? ""
+            : to_text(attempt["first_step"]) + " to " + to_text(attempt["last_step"]);
+    std::string cause =
+        attempt["cause_rank"].is_null() ? "" : "rank " + to_text(attempt["cause_rank"]);
     if (!attempt["exception"].is_null()) cause += ": " + format_value(attempt["exception"]);
     table.rows.push_back({integer_or_null(attempt["attempt"]), format_value(attempt["status"]),
                           format_time(attempt["started_at"]), duration_of(attempt),
@@ -108,7 +115,8 @@ void print_events(const Json& events) {
   query::Table table{{"time", "rank", "step", "name", "data"}, {}};
   for (const Json& event : events) {
     table.rows.push_back({format_time(event["time"]), integer_or_null(event["rank"]),
-                          integer_or_null(event["step"]), format_value(event["name"]), describe_event(event)});
+                          integer_or_null(event["step"]), format_value(event["name"]),
+                          describe_event(event)});
   }
   print_section("Latest events", table, true);
 }
@@ -125,7 +133,8 @@ int show_run(query::Runs& runs, const Arguments& arguments) {
   print_line();
   print_heading("Findings");
   for (const Json& finding : run["findings"]) print_finding(finding, false);
-  print_line(run["findings"].empty() ? "  None." : "  `stepwatch diagnose` has the evidence and the cost.");
+  print_line(run["findings"].empty() ? "  None."
+                                     : "  `stepwatch diagnose` has the evidence and the cost.");
   print_attempts(run["lifecycle"]);
   print_fields("Summary", run["summary"]);
   print_fields("Config", run["config"]);

@@ -8,8 +8,9 @@
 namespace stepwatch::cli {
 
 int run_query(query::Runs& runs, const Arguments& arguments) {
-  const query::Table table = runs.sql(
-      arguments.query == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {}) : arguments.query);
+  const query::Table table =
+      runs.sql(arguments.query == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {})
+                                      : arguments.query);
   arguments.json ? print_json(table) : print_table(table);
   return 0;
 }

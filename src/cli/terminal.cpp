@@ -65,7 +65,8 @@ void print_table(const query::Table& table, std::string_view indent, bool with_h
   const auto measure = [&](const query::Row& row) {
     for (size_t i = 0; i < columns; ++i) {
       widths[i] = std::max(widths[i], width_of(text_of(row[i])));
-      if (std::holds_alternative<int64_t>(row[i]) || std::holds_alternative<double>(row[i])) numeric[i] = true;
+      if (std::holds_alternative<int64_t>(row[i]) || std::holds_alternative<double>(row[i]))
+        numeric[i] = true;
     }
   };
   const auto lay_out = [&](const query::Row& row) {
@@ -85,12 +86,14 @@ void print_table(const query::Table& table, std::string_view indent, bool with_h
 
 std::string format_number(double value) {
   if (!std::isfinite(value)) return json_number(value).get<std::string>();
-  const bool whole = std::abs(value) < 1e15 && (std::abs(value) >= 1e6 || value == std::floor(value));
+  const bool whole =
+      std::abs(value) < 1e15 && (std::abs(value) >= 1e6 || value == std::floor(value));
   return whole ? fmt::format("{:.0f}", value) : fmt::format("{:.6g}", value);
 }
 
 std::string format_time(double unix_seconds) {
-  return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::localtime(static_cast<std::time_t>(unix_seconds)));
+  return fmt::format("{:%Y-%m-%d %H:%M:%S}",
+                     fmt::localtime(static_cast<std::time_t>(unix_seconds)));
 }
 
 std::string format_value(const Json& value, size_t limit) {
@@ -121,7 +124,9 @@ std::string sparkline(std::span<const double> values, double low, double high) {
     const double above = height(sorted.back()) - middle;
     const double below = middle - height(sorted.front());
     // The middle, unless one side has an outlier.
-    const double shown = above > 3 * below + 0.25 ? middle + above : below > 3 * above + 0.25 ? middle - below : middle;
+    const double shown = above > 3 * below + 0.25   ? middle + above
+                         : below > 3 * above + 0.25 ? middle - below
+                                                    : middle;
     line += kBars[static_cast<size_t>(std::clamp(shown * 8, 0.0, 7.0))];
   }
   return line;

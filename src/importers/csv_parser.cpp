@@ -35,7 +35,8 @@ void CsvParser::deliver_row() {
 
 bool CsvParser::feed(std::string_view bytes) {
   while (!bytes.empty()) {
-    const auto line_end = std::ranges::find_if(bytes, [](char c) { return c == '\n' || c == '\r'; });
+    const auto line_end =
+        std::ranges::find_if(bytes, [](char c) { return c == '\n' || c == '\r'; });
     const std::string_view piece = bytes.substr(0, line_end - bytes.begin() + 1);
     bytes.remove_prefix(piece.size());
     if ((row_bytes_ += piece.size()) > kMaxRowBytes) return false;

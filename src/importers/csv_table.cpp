@@ -24,7 +24,8 @@ std::string_view without_byte_order_mark(std::string_view bytes) {
 
 std::string without_hard_spaces(std::string text) {
   for (const std::string_view space : {"\u00A0", "\u202F"}) {
-    for (size_t at = 0; (at = text.find(space, at)) != std::string::npos;) text.replace(at, space.size(), " ");
+    for (size_t at = 0; (at = text.find(space, at)) != std::string::npos;)
+      text.replace(at, space.size(), " ");
   }
   return std::string(trim(text));
 }
@@ -42,7 +43,8 @@ bool is_grouped(std::string_view number, char mark) {
   };
   return groups.size() > 1 && std::ssize(groups) == std::ranges::count(number, mark) + 1 &&
          has_digits(groups[0], 1) && groups[0][0] != '0' &&
-         std::all_of(groups.begin() + 1, groups.end(), [&](auto group) { return has_digits(group, 3); });
+         std::all_of(groups.begin() + 1, groups.end(),
+                     [&](auto group) { return has_digits(group, 3); });
 }
 
 // Takes out the marks that can only be thousands separators.
@@ -71,7 +73,8 @@ File open_table(const fs::path& path) {
 
 }  // namespace
 
-CsvTable::CsvTable(const fs::path& path, const std::vector<ColumnNames>& layouts) : file_(open_table(path)) {
+CsvTable::CsvTable(const fs::path& path, const std::vector<ColumnNames>& layouts)
+    : file_(open_table(path)) {
   find_header(layouts);
 }
 
@@ -86,11 +89,13 @@ void CsvTable::find_header(const std::vector<ColumnNames>& layouts) {
       std::ranges::transform(cells, std::back_inserter(names), column_name);
       for (size_t layout = 0; layout < layouts.size() && header_line_ == 0; ++layout) {
         ColumnNames missing = layouts[layout];
-        const size_t found = std::erase_if(missing, [&](auto name) { return std::ranges::count(names, name) > 0; });
+        const size_t found =
+            std::erase_if(missing, [&](auto name) { return std::ranges::count(names, name) > 0; });
         if (!missing.empty()) {
           if (found <= most_found) continue;
           most_found = found;
-          nearest_miss = fmt::format("line {}: the header has no column '{}'", line, fmt::join(missing, "' or '"));
+          nearest_miss = fmt::format("line {}: the header has no column '{}'", line,
+                                     fmt::join(missing, "' or '"));
           continue;
         }
         separator_ = separator;
@@ -107,7 +112,8 @@ void CsvTable::find_header(const std::vector<ColumnNames>& layouts) {
     if (header_line_ != 0) return;
   }
   std::vector<std::string> wanted;
-  for (const ColumnNames& layout : layouts) wanted.push_back(fmt::format("({})", fmt::join(layout, ", ")));
+  for (const ColumnNames& layout : layouts)
+    wanted.push_back(fmt::format("({})", fmt::join(layout, ", ")));
   fail("{}: {}; expected a UTF-8 table with the columns {}", file_.path().string(),
        nearest_miss.empty() ? "line 1: found no header" : nearest_miss, fmt::join(wanted, " or "));
 }
@@ -130,13 +136,16 @@ std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& vis
 
   uint64_t digest = 0;
   std::string chunk;
-  for (size_t at = 0; chunk.clear(), file_.read_at(at, kChunkBytes, chunk) > 0; at += chunk.size()) {
+  for (size_t at = 0; chunk.clear(), file_.read_at(at, kChunkBytes, chunk) > 0;
+       at += chunk.size()) {
     digest = XXH3_64bits_withSeed(chunk.data(), chunk.size(), digest);
     if (!parser.feed(at == 0 ? without_byte_order_mark(chunk) : chunk)) {
-      fail("{}: line {}: a row is longer than 1 MiB; is a quote left open?", path, parser.line_of_current_row());
+      fail("{}: line {}: a row is longer than 1 MiB; is a quote left open?", path,
+           parser.line_of_current_row());
     }
   }
-  if (!parser.finish()) fail("{}: line {}: a quote is never closed", path, parser.line_of_current_row());
+  if (!parser.finish())
+    fail("{}: line {}: a quote is never closed", path, parser.line_of_current_row());
   if (rows == 0) fail("{}: line {}: there are no rows under the header", path, header_line_);
   check_decimal_marks();
   return fmt::format("{:016x}", digest);
@@ -145,10 +154,11 @@ std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& vis
 void CsvTable::check_decimal_marks() const {
   const bool point_is_usual = separator_ == ',' || !comma_.doubt;
   const bool comma_is_usual = separator_ == ';' && !point_.doubt;
-  for (const auto& [own, other, is_usual] :
-       {std::tuple(&comma_, &point_, comma_is_usual), std::tuple(&point_, &comma_, point_is_usual)}) {
+  for (const auto& [own, other, is_usual] : {std::tuple(&comma_, &point_, comma_is_usual),
+                                             std::tuple(&point_, &comma_, point_is_usual)}) {
     if (own->doubt && !own->certain && (other->certain || !is_usual)) {
-      fail("{} could be a fraction or thousands; write numbers without thousands separators", *own->doubt);
+      fail("{} could be a fraction or thousands; write numbers without thousands separators",
+           *own->doubt);
     }
   }
 }
@@ -157,7 +167,8 @@ std::string_view CsvRow::text(std::string_view column) const {
   const auto found = table_.columns_.find(column);
   if (found == table_.columns_.end()) return {};
   if (std::ranges::count(table_.repeated_columns_, column) > 0) {
-    fail("{}: line {}: the header has the column '{}' twice", table_.file_.path().string(), table_.header_line_, column);
+    fail("{}: line {}: the header has the column '{}' twice", table_.file_.path().string(),
+         table_.header_line_, column);
   }
   return found->second < cells_.size() ? cells_[found->second] : std::string_view();
 }
@@ -170,7 +181,8 @@ std::string_view CsvRow::required_text(std::string_view column) const {
 
 double CsvRow::number(std::string_view column) const {
   std::string cell(required_text(column));
-  if (cell.find_first_not_of("0123456789.") != std::string::npos || std::ranges::count(cell, '.') > 1) {
+  if (cell.find_first_not_of("0123456789.") != std::string::npos ||
+      std::ranges::count(cell, '.') > 1) {
     cell = without_grouping(without_hard_spaces(std::move(cell)));
   }
   if (const size_t at = cell.find_first_of(".,"); at != std::string::npos) {
@@ -185,7 +197,8 @@ double CsvRow::number(std::string_view column) const {
 }
 
 int64_t CsvRow::integer(std::string_view column) const {
-  if (const auto plain = parse_number<int64_t>(text(column)); plain && *plain != INT64_MIN) return *plain;
+  if (const auto plain = parse_number<int64_t>(text(column)); plain && *plain != INT64_MIN)
+    return *plain;
   // Where commas separate cells they are not decimal marks, so in a whole number they group.
   if (std::string digits(text(column)); table_.separator_ == ',' && is_grouped(digits, ',')) {
     std::erase(digits, ',');
@@ -208,7 +221,8 @@ bool CsvRow::flag(std::string_view column) const {
 }
 
 std::string CsvRow::describe(std::string_view column) const {
-  return fmt::format("{}: line {}: {} '{}'", table_.file_.path().string(), line_, column, text(column).substr(0, 60));
+  return fmt::format("{}: line {}: {} '{}'", table_.file_.path().string(), line_, column,
+                     text(column).substr(0, 60));
 }
 
 void CsvRow::reject(std::string_view column, std::string_view problem) const {

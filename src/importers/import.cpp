@@ -27,7 +27,8 @@ using Timeline = std::map<int64_t, StepTime>;
 template <typename Visit>
 void for_each_step(std::vector<Operation>& operations, Visit visit) {
   for (auto first = operations.begin(); first != operations.end();) {
-    const auto last = std::find_if(first, operations.end(), [&](auto& one) { return one.step != first->step; });
+    const auto last =
+        std::find_if(first, operations.end(), [&](auto& one) { return one.step != first->step; });
     visit(first->step, std::span(first, last));
     first = last;
   }
@@ -40,7 +41,8 @@ bool step_rows_are_totals(ImportedTimings& timings) {
   double in_others = 0;
   for (const auto& [number, rank] : timings.ranks) {
     for (const Operation& operation : rank.operations) {
-      (operation.phase == ImportedTimings::kWholeStep ? in_step_rows : in_others) += operation.seconds;
+      (operation.phase == ImportedTimings::kWholeStep ? in_step_rows : in_others) +=
+          operation.seconds;
     }
   }
   return in_step_rows >= 0.95 * in_others;
@@ -49,7 +51,8 @@ bool step_rows_are_totals(ImportedTimings& timings) {
 Timeline lay_out(ImportedTimings& timings, bool has_totals) {
   Timeline timeline;
   for (auto& [number, rank] : timings.ranks) {
-    std::ranges::stable_sort(rank.operations, {}, [](auto& one) { return std::pair(one.step, one.start_seconds); });
+    std::ranges::stable_sort(rank.operations, {},
+                             [](auto& one) { return std::pair(one.step, one.start_seconds); });
     for_each_step(rank.operations, [&](int64_t step, std::span<Operation> operations) {
       StepTime& time = timeline[step];
       double clock = 0;
@@ -67,7 +70,8 @@ Timeline lay_out(ImportedTimings& timings, bool has_totals) {
   for (const auto& [step, time] : timeline) seconds += time.last_end - time.first_start;
   if (seconds > 1e9) fail("the steps add up to over 30 years; are the durations in seconds?");
   int64_t clock = unix_ns() - to_ns(seconds);
-  for (auto& [step, time] : timeline) time.start_unix_ns = std::exchange(clock, clock + time.duration_ns());
+  for (auto& [step, time] : timeline)
+    time.start_unix_ns = std::exchange(clock, clock + time.duration_ns());
   return timeline;
 }
 
@@ -80,7 +84,8 @@ journal::Span make_span(int64_t step, int64_t unix_ns, int64_t wall_ns) {
 void write_rank(journal::Writer& writer, const ImportedTimings& timings, RankTimings& rank,
                 const Timeline& timeline, bool has_totals) {
   std::vector<journal::NameList> names;
-  for (const std::string& phase : timings.phases) names.emplace_back(names.size() + 1, std::span(&phase, 1));
+  for (const std::string& phase : timings.phases)
+    names.emplace_back(names.size() + 1, std::span(&phase, 1));
   for_each_step(rank.operations, [&](int64_t step, std::span<Operation> operations) {
     const StepTime& time = timeline.at(step);
     journal::Span whole = make_span(step, time.start_unix_ns, time.duration_ns());
@@ -92,7 +97,8 @@ void write_rank(journal::Writer& writer, const ImportedTimings& timings, RankTim
         continue;
       }
       const double offset = operation.start_seconds.value_or(0) - time.first_start;
-      journal::Span span = make_span(step, time.start_unix_ns + to_ns(offset), to_ns(operation.seconds));
+      journal::Span span =
+          make_span(step, time.start_unix_ns + to_ns(offset), to_ns(operation.seconds));
       span.start.names = names[operation.phase].id;
       span.start.flags = operation.wait ? journal::kWait : 0;
       span.start.depth = 1;
@@ -110,8 +116,8 @@ void write_rank(journal::Writer& writer, const ImportedTimings& timings, RankTim
 
 }  // namespace
 
-ImportResult import_file(const fs::path& file, const fs::path& directory, const std::string& project,
-                         const std::string& name) {
+ImportResult import_file(const fs::path& file, const fs::path& directory,
+                         const std::string& project, const std::string& name) {
   ImportedTimings timings = read_timing_table(file);
   const bool has_totals = step_rows_are_totals(timings);
   const Timeline timeline = lay_out(timings, has_totals);

@@ -14,7 +14,7 @@ struct ImportResult {
 };
 
 // Makes a run of a file. Throws Error, and then leaves nothing behind.
-ImportResult import_file(const fs::path& file, const fs::path& directory, const std::string& project,
-                         const std::string& name);
+ImportResult import_file(const fs::path& file, const fs::path& directory,
+                         const std::string& project, const std::string& name);
 
 }  // namespace stepwatch::importers

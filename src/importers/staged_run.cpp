@@ -47,7 +47,8 @@ std::string checked(std::string_view what, std::string_view name) {
 
 }  // namespace
 
-StagedRun::StagedRun(const fs::path& directory, std::string_view project, std::string_view name, std::string source_digest)
+StagedRun::StagedRun(const fs::path& directory, std::string_view project, std::string_view name,
+                     std::string source_digest)
     : project_(checked("project's name", project)),
       name_(checked("run's name", name)),
       source_digest_(std::move(source_digest)),
@@ -64,7 +65,8 @@ bool StagedRun::is_already_imported() const {
   if (journals.empty()) return false;
   const auto header = journal::read_header(target_ / journals.front());
   if (header && header->source == source_digest_) return true;
-  fail("run '{}/{}' exists and has other data; choose another --name, or `stepwatch rm` it first", project_, name_);
+  fail("run '{}/{}' exists and has other data; choose another --name, or `stepwatch rm` it first",
+       project_, name_);
 }
 
 journal::Header StagedRun::new_header() const {

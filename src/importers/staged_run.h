@@ -11,7 +11,8 @@ namespace stepwatch::importers {
 // A run that is written aside and appears whole or not at all. Failures throw.
 class StagedRun {
  public:
-  StagedRun(const fs::path& directory, std::string_view project, std::string_view name, std::string source_digest);
+  StagedRun(const fs::path& directory, std::string_view project, std::string_view name,
+            std::string source_digest);
   StagedRun(const StagedRun&) = delete;
   StagedRun& operator=(const StagedRun&) = delete;
   ~StagedRun();
@@ -20,7 +21,8 @@ class StagedRun {
   bool is_already_imported() const;
 
   journal::Header new_header() const;
-  void write_journal(const journal::Header& header, const std::function<void(journal::Writer&)>& fill);
+  void write_journal(const journal::Header& header,
+                     const std::function<void(journal::Writer&)>& fill);
   void publish();
 
  private:

@@ -20,15 +20,20 @@ constexpr double kMaxSeconds = 1e7;
 
 // For tables with no `wait` column.
 bool is_named_like_a_wait(std::string name) {
-  constexpr std::string_view kWords[] = {"wait", "sync", "barrier", "comm", "comms", "communication",
-                                         "collective", "nccl", "send", "recv", "idle"};
-  constexpr std::string_view kCollectives[] = {"allreduce", "allgather", "reducescatter", "alltoall", "broadcast"};
+  constexpr std::string_view kWords[] = {"wait",  "sync",          "barrier",    "comm",
+                                         "comms", "communication", "collective", "nccl",
+                                         "send",  "recv",          "idle"};
+  constexpr std::string_view kCollectives[] = {"allreduce", "allgather", "reducescatter",
+                                               "alltoall", "broadcast"};
   const auto words = split(name, " _-/.:");
   // Waiting for input is a rank's own delay.
-  if (std::ranges::any_of(words, [](auto word) { return word.starts_with("data") || word == "input"; })) return false;
+  if (std::ranges::any_of(words,
+                          [](auto word) { return word.starts_with("data") || word == "input"; }))
+    return false;
   if (std::ranges::find_first_of(words, kWords) != words.end()) return true;
   const std::string joined = fmt::format("{}", fmt::join(words, ""));
-  return std::ranges::any_of(kCollectives, [&](auto word) { return joined.find(word) != joined.npos; });
+  return std::ranges::any_of(kCollectives,
+                             [&](auto word) { return joined.find(word) != joined.npos; });
 }
 
 class TableReader {
@@ -42,7 +47,8 @@ class TableReader {
     const bool own_work = computes || name == "optimizer" || name == "gc";
     if (computes) name.resize(name.rfind('-'));
     const double start = row.number("start_ts");
-    if (std::abs(start) > kMaxSeconds) row.reject("start_ts", "is not seconds from the step's start");
+    if (std::abs(start) > kMaxSeconds)
+      row.reject("start_ts", "is not seconds from the step's start");
     rank_of(row).operations.push_back({.step = row.integer("step"),
                                        .start_seconds = start,
                                        .seconds = duration(row, "duration"),
@@ -93,13 +99,15 @@ class TableReader {
     const int64_t number = row.integer("rank");
     if (number < 0 || number >= journal::kMaxWorldSize) row.reject("rank", "is out of range");
     RankTimings& rank = timings_.ranks[static_cast<int>(number)];
-    if (timings_.ranks.size() > kMaxRanks) row.reject("rank", "is one too many: a table may have 100,000 ranks");
+    if (timings_.ranks.size() > kMaxRanks)
+      row.reject("rank", "is one too many: a table may have 100,000 ranks");
     if (rank.host.empty()) rank.host = label(row, "host");
     std::string stage = lower(label(row, "stage"));
     if (stage.empty()) return rank;
     if (const auto numeric = parse_number<double>(stage)) stage = fmt::to_string(*numeric);
     if (rank.stage.value_or(stage) != stage) {
-      row.reject("stage", fmt::format("differs from the earlier stage '{}' of rank {}", *rank.stage, number));
+      row.reject("stage", fmt::format("differs from the earlier stage '{}' of rank {}", *rank.stage,
+                                      number));
     }
     rank.stage = std::move(stage);
     return rank;
@@ -107,10 +115,13 @@ class TableReader {
 
   const KnownPhase& phase_of(const CsvRow& row, std::string_view column, const std::string& name) {
     if (const auto known = phases_.find(name); known != phases_.end()) return known->second;
-    if (name.empty() || name.size() > journal::kMaxNameBytes / 3) row.reject(column, "is no name for a phase");
-    if (phases_.size() > kMaxPhases) row.reject(column, "is one too many: a table may have 1,000 phases");
+    if (name.empty() || name.size() > journal::kMaxNameBytes / 3)
+      row.reject(column, "is no name for a phase");
+    if (phases_.size() > kMaxPhases)
+      row.reject(column, "is one too many: a table may have 1,000 phases");
     timings_.phases.push_back(valid_utf8(name));
-    return phases_[name] = {static_cast<uint32_t>(timings_.phases.size() - 1), is_named_like_a_wait(name)};
+    return phases_[name] = {static_cast<uint32_t>(timings_.phases.size() - 1),
+                            is_named_like_a_wait(name)};
   }
 
   ImportedTimings timings_;
@@ -126,7 +137,8 @@ ImportedTimings read_timing_table(const fs::path& path) {
   TableReader reader;
   const bool has_wait_column = table.has("wait");
   const std::string digest = table.for_each_row([&](const CsvRow& row) {
-    table.layout() == kPlain ? reader.add_plain_row(row, has_wait_column) : reader.add_trace_row(row);
+    table.layout() == kPlain ? reader.add_plain_row(row, has_wait_column)
+                             : reader.add_trace_row(row);
   });
   reader.timings().digest = digest;
   return std::move(reader.timings());

@@ -112,8 +112,9 @@ void unpack_records(std::string_view packed, size_t position, std::span<char> ra
     if (index >= groups.size() || groups[index].rows_left == 0) fail("a block cites no group");
     UnpackedGroup& group = groups[index];
     const size_t size = group.frame.payload_size();
-    const std::string_view payload = std::string_view(group.payloads)
-                                         .substr(group.payloads.size() - group.rows_left * size, size);
+    const std::string_view payload =
+        std::string_view(group.payloads)
+            .substr(group.payloads.size() - group.rows_left * size, size);
     --group.rows_left;
     const Frame frame = make_frame(group.frame.type(), payload, position + at);
     std::memcpy(raw.data() + at, &frame, sizeof frame);

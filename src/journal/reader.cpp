@@ -44,8 +44,10 @@ class SegmentBytes {
     for (size_t count = whole ? size : 2 * kQuietBytes; position + bytes_.size() < size;
          count *= 2) {
       const size_t at = position + bytes_.size();
-      if (file_.read_at(at, std::min(count, size - at), bytes_) < count) break;
-      if (is_all_zero(std::string_view(bytes_).substr(bytes_.size() - kQuietBytes))) break;
+      if (file_.read_at(at, std::min(count, size - at), bytes_) < count || whole ||
+          is_all_zero(std::string_view(bytes_).substr(bytes_.size() - kQuietBytes))) {
+        break;
+      }
     }
     return {bytes_, position};
   }
@@ -166,7 +168,8 @@ std::optional<Header> read_header(const fs::path& journal) {
   const Visitor visitor{.on_record = [&](const Record& record) {
     if (!header && record.type == RecordType::kHeader) header = decode_header(record.payload);
   }};
-  for (Offset offset; read_segment(journal, offset, WriterState::kMayBeAlive, visitor) && !header;) {
+  for (Offset offset;
+       read_segment(journal, offset, WriterState::kMayBeAlive, visitor) && !header;) {
   }
   return header;
 }

@@ -34,10 +34,9 @@ class BlockWriter {
 
  private:
   void add(Codec codec, size_t first, size_t last, std::string_view packed) {
-    std::string payload(bytes_of(SealedBlockHead{codec, static_cast<uint32_t>(packed.size()),
-                                                 static_cast<uint32_t>(first),
-                                                 static_cast<uint32_t>(last - first),
-                                                 segment_size_}));
+    std::string payload(bytes_of(
+        SealedBlockHead{codec, static_cast<uint32_t>(packed.size()), static_cast<uint32_t>(first),
+                        static_cast<uint32_t>(last - first), segment_size_}));
     payload += packed;
     payload.resize(round_up_to_word(payload.size()));
     const Frame frame = make_frame(RecordType::kSealedBlock, payload, file_.size());

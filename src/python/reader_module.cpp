@@ -1,4 +1,5 @@
-// stepwatch._reader: queries, apart from the recorder so that a training process never loads SQLite.
+// stepwatch._reader: queries, apart from the recorder so that a training process never loads
+// SQLite.
 #include "python/glue.h"
 
 #include <array>
@@ -79,7 +80,8 @@ PyObject* sql(PyObject* /*module*/, PyObject* arguments) {
     size_t column = 0;
     const Owned columns = list_of(table.columns, [&](const std::string& /*name*/) {
       const size_t index = column++;
-      return list_of(table.rows, [&](const query::Row& row) { return object_of(row[index]); }).release();
+      return list_of(table.rows, [&](const query::Row& row) { return object_of(row[index]); })
+          .release();
     });
     return own(PyTuple_Pack(2, list_of(table.columns, new_text).get(), columns.get()));
   });
@@ -128,11 +130,11 @@ PyObject* default_directory(PyObject* /*module*/, PyObject* /*arguments*/) {
 
 PyMODINIT_FUNC PyInit__reader() {  // NOLINT(bugprone-reserved-identifier)
   using namespace stepwatch::python;
-  static std::array functions{PyMethodDef{"sql", sql, METH_VARARGS, nullptr},
-                              PyMethodDef{"history", history, METH_VARARGS, nullptr},
-                              PyMethodDef{"diagnose", diagnose, METH_VARARGS, nullptr},
-                              PyMethodDef{"default_directory", default_directory, METH_NOARGS, nullptr},
-                              PyMethodDef{}};
+  static std::array functions{
+      PyMethodDef{"sql", sql, METH_VARARGS, nullptr},
+      PyMethodDef{"history", history, METH_VARARGS, nullptr},
+      PyMethodDef{"diagnose", diagnose, METH_VARARGS, nullptr},
+      PyMethodDef{"default_directory", default_directory, METH_NOARGS, nullptr}, PyMethodDef{}};
   static PyModuleDef definition{.m_base = PyModuleDef_HEAD_INIT,
                                 .m_name = "stepwatch._reader",
                                 .m_size = -1,

@@ -63,7 +63,8 @@ std::optional<std::span<const Metric>> plain_metrics(PyObject* values) {
 bool try_plain_log(PyObject* self, Arguments arguments, PyObject* keywords) {
   static PyObject* const kStep = PyUnicode_InternFromString("step");
   const size_t keyword_count = keywords == nullptr ? 0 : PyTuple_Size(keywords);
-  if (run_of(self).has_pending_values || arguments.empty() || arguments.size() + keyword_count > 2 ||
+  if (run_of(self).has_pending_values || arguments.empty() ||
+      arguments.size() + keyword_count > 2 ||
       (keyword_count == 1 && PyTuple_GetItem(keywords, 0) != kStep)) {
     return false;
   }
@@ -260,8 +261,7 @@ PyObject* create_module() {
   static PyType_Spec run_spec{"stepwatch._recorder.Recorder", sizeof(RunObject), 0,
                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, run_slots.data()};
   static std::array functions{method<record_exception_in_all, 1>("record_exception_in_all"),
-                              method<end_all, 1>("end_all"),
-method<finish_all, 1>("finish_all"),
+                              method<end_all, 1>("end_all"), method<finish_all, 1>("finish_all"),
                               method<watch_signals, 0>("watch_signals"), PyMethodDef{}};
   static PyModuleDef definition{.m_base = PyModuleDef_HEAD_INIT,
                                 .m_name = "stepwatch._recorder",

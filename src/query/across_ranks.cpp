@@ -75,11 +75,11 @@ Table combine_ranks(store::Store& store, const RunView& run, const std::string& 
   Table table{{"step", "time", "min", "min_rank", "max", "max_rank", "mean", "ranks", "nans"}, {}};
   if (by_time) table.columns.insert(table.columns.end(), {"min_host", "max_host"});
   for (const auto& [place, bucket] : buckets) {
-    Row& row = table.rows.emplace_back(
-        Row{step_cell(bucket.step), time_cell(bucket.unix_ns), real_cell(bucket.min.value),
-            integer_cell(bucket.min.rank), real_cell(bucket.max.value), integer_cell(bucket.max.rank),
-            real_cell(bucket.sum / static_cast<double>(bucket.numbers)), bucket.contributors,
-            bucket.nans});
+    Row& row = table.rows.emplace_back(Row{
+        step_cell(bucket.step), time_cell(bucket.unix_ns), real_cell(bucket.min.value),
+        integer_cell(bucket.min.rank), real_cell(bucket.max.value), integer_cell(bucket.max.rank),
+        real_cell(bucket.sum / static_cast<double>(bucket.numbers)), bucket.contributors,
+        bucket.nans});
     if (by_time) row.insert(row.end(), {bucket.min.host(), bucket.max.host()});
   }
   return table;
@@ -92,16 +92,19 @@ Table list_points(store::Store& store, const RunView& run, const std::string& ke
     for (size_t i = 0; i < series->size(); ++i) {
       table.rows.push_back({step_cell(series->steps[i]), integer_cell(series->rank),
                             series->sources[i]->header.machine.host, time_cell(series->unix_ns[i]),
-                            real_cell(series->values[i]), integer_cell(std::isnan(series->values[i])),
+                            real_cell(series->values[i]),
+                            integer_cell(std::isnan(series->values[i])),
                             integer_cell(series->sources[i]->attempt)});
     }
   }
   const size_t axis = is_keyed_by_time(key) ? 3 : 0;
-  std::ranges::stable_sort(table.rows, {}, [&](const Row& row) -> const Cell& { return row[axis]; });
+  std::ranges::stable_sort(table.rows, {},
+                           [&](const Row& row) -> const Cell& { return row[axis]; });
   return table;
 }
 
-History read_history(store::Store& store, const RunView& run, const std::vector<std::string>& keys) {
+History read_history(store::Store& store, const RunView& run,
+                     const std::vector<std::string>& keys) {
   std::vector<Placed> points;
   for (size_t key = 0; key < keys.size(); ++key) {
     const bool by_time = is_keyed_by_time(keys[key]);
@@ -112,7 +115,8 @@ History read_history(store::Store& store, const RunView& run, const std::vector<
       for (size_t i = 0; i < series->size(); ++i) {
         const int64_t step = series->steps[i];
         const int64_t time = series->unix_ns[i];
-        points.push_back({step, rank, by_time || step == kAbsent ? time : 0, time, series->values[i], key});
+        points.push_back(
+            {step, rank, by_time || step == kAbsent ? time : 0, time, series->values[i], key});
       }
     }
   }
@@ -124,7 +128,8 @@ History read_history(store::Store& store, const RunView& run, const std::vector<
   for (size_t i = 0; i < points.size(); ++i) {
     if (i == 0 || points[i].row() != points[i - 1].row()) ++rows;
   }
-  History history{std::vector<int64_t>(rows), std::vector<int64_t>(rows), std::vector<double>(rows), {}};
+  History history{
+      std::vector<int64_t>(rows), std::vector<int64_t>(rows), std::vector<double>(rows), {}};
   for (size_t key = 0; key < keys.size(); ++key) {
     history.keys.push_back({std::vector<double>(rows, NAN), std::vector<uint8_t>(rows)});
   }

@@ -17,8 +17,9 @@ bool starts_before(const Member* a, const Member* b) {
 bool is_helper_of(const Member& child, const Member& parent) {
   const journal::Header& own = child.header;
   const bool parent_was_live = !parent.state.end || parent.state.end->unix_ns >= own.start_unix_ns;
-  const bool same_place = !own.rank || (own.rank == parent.header.rank &&
-                                        (!own.world_size || own.world_size == parent.header.world_size));
+  const bool same_place =
+      !own.rank || (own.rank == parent.header.rank &&
+                    (!own.world_size || own.world_size == parent.header.world_size));
   return &child != &parent && parent_was_live && same_place &&
          own.machine.shares_pids_with(parent.header.machine);
 }
@@ -30,7 +31,8 @@ std::map<const Member*, const Member*> assign_roles(const Launches& in_order) {
   std::map<const Member*, const Member*> parents;
   for (Member* member : in_order) {
     const journal::Header& header = member->header;
-    const Member* parent = by_id.contains(header.parent_journal) ? by_id[header.parent_journal] : nullptr;
+    const Member* parent =
+        by_id.contains(header.parent_journal) ? by_id[header.parent_journal] : nullptr;
     for (const ProcessId& ancestor : header.ancestors) {
       const auto [first, last] = by_process.equal_range(ancestor);
       for (auto entry = first; entry != last && parent == nullptr; ++entry) {
@@ -56,13 +58,16 @@ void order_within_boots(Launches& launches) {
   for (const auto& [boot, places] : places_by_boot) {
     Launches of_boot;
     for (const size_t place : places) of_boot.push_back(launches[place]);
-    std::ranges::stable_sort(of_boot, {}, [](auto* member) { return member->header.start_boot_ns; });
+    std::ranges::stable_sort(of_boot, {},
+                             [](auto* member) { return member->header.start_boot_ns; });
     for (size_t i = 0; i < places.size(); ++i) launches[places[i]] = of_boot[i];
   }
 }
 
 std::pair<double, double> distance_in_time(const Member& a, const Member& b) {
-  const auto start = [](const Member& one) { return static_cast<double>(one.header.start_unix_ns); };
+  const auto start = [](const Member& one) {
+    return static_cast<double>(one.header.start_unix_ns);
+  };
   const auto end = [](const Member& one) { return static_cast<double>(one.end_unix_ns()); };
   return {std::max({start(a) - end(b), start(b) - end(a), 0.0}), std::abs(start(a) - start(b))};
 }

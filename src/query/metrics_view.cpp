@@ -100,8 +100,9 @@ class MetricRows final : public Rows {
     const std::vector<int64_t>& steps = series_->steps;
     size_t first = point_;
     while (!is_keyed_by_time(key()) && first > 0 && steps[first - 1] == steps[point_]) --first;
-    return fmt::format("{} {} {} {} {} {}", series_->rank.value_or(-1), series_->sources[point_]->id,
-                       steps[point_], series_->unix_ns[point_], point_ - first, key());
+    return fmt::format("{} {} {} {} {} {}", series_->rank.value_or(-1),
+                       series_->sources[point_]->id, steps[point_], series_->unix_ns[point_],
+                       point_ - first, key());
   }
 
  private:

@@ -25,15 +25,18 @@ ProgressReport format_count(std::string_view unit, int64_t done, int64_t limit) 
 ProgressReport format_epochs(const Progress& at, int64_t limit) {
   const int64_t epoch = std::max<int64_t>(at.epoch, 0);
   if (at.epoch < 0 && at.batch < 0 && at.batch_in_epoch < 0) return {};
-  ProgressReport report{.progress = fmt::format("[epoch={}/{}]", epoch + (epoch < limit ? 1 : 0), limit),
-                        .fraction = share(epoch, limit)};
+  ProgressReport report{
+      .progress = fmt::format("[epoch={}/{}]", epoch + (epoch < limit ? 1 : 0), limit),
+      .fraction = share(epoch, limit)};
   const int64_t in_epoch = at.batch_in_epoch < 0 && epoch == 0 ? at.batch : at.batch_in_epoch;
   if (in_epoch < 0) return report;
-  const int64_t length = epoch >= 1 && at.batch >= 0 ? (at.batch - in_epoch) / epoch : at.batches_per_epoch;
+  const int64_t length =
+      epoch >= 1 && at.batch >= 0 ? (at.batch - in_epoch) / epoch : at.batches_per_epoch;
   report.sub_progress = length < 0 ? fmt::format("[batch={}]", in_epoch)
                                    : fmt::format("[batch={}/{}]", in_epoch, length);
   if (length > 0) {
-    report.fraction = std::min(1.0, *report.fraction + share(in_epoch, length) / static_cast<double>(limit));
+    report.fraction =
+        std::min(1.0, *report.fraction + share(in_epoch, length) / static_cast<double>(limit));
   }
   return report;
 }
@@ -79,7 +82,8 @@ ProgressReport progress_of(const RunView& run) {
       if (!report.fraction) continue;
       const auto before = format_progress(*limit, earlier).fraction;
       const double seconds = to_seconds(latest.unix_ns) - to_seconds(earlier.unix_ns);
-      if (attempt->status == Status::kRunning && before && *report.fraction > *before && seconds > 0) {
+      if (attempt->status == Status::kRunning && before && *report.fraction > *before &&
+          seconds > 0) {
         report.seconds_remaining = seconds * (1 - *report.fraction) / (*report.fraction - *before);
       }
       return report;

@@ -35,12 +35,14 @@ Json json_of(const analysis::Finding& finding) {
           {"advice", finding.advice}};
 }
 
-void note_gaps(const RunView& run, const analysis::Timings& timings, std::vector<std::string>& notes) {
+void note_gaps(const RunView& run, const analysis::Timings& timings,
+               std::vector<std::string>& notes) {
   const auto world_size = static_cast<size_t>(run.latest().world_size);
   const bool imported = run.members[0].header.writer == journal::kImportWriter;
   if (!timings.ranks.empty() && timings.ranks.size() < world_size && !imported) {
-    notes.push_back(fmt::format("Only {} of {} ranks timed their steps; the others cannot be judged.",
-                                timings.ranks.size(), world_size));
+    notes.push_back(
+        fmt::format("Only {} of {} ranks timed their steps; the others cannot be judged.",
+                    timings.ranks.size(), world_size));
   }
   if (run.dropped() > 0) {
     notes.push_back(fmt::format("{} could not be recorded.", counted(run.dropped(), "value")));
@@ -52,18 +54,20 @@ Json attempts_of(const RunView& run) {
   Json attempts = Json::array();
   for (const Attempt& attempt : run.attempts) {
     int64_t last_step = journal::kAbsent;
-    for (const size_t i : attempt.ranks) last_step = std::max(last_step, run.members[i].state.last_step);
+    for (const size_t i : attempt.ranks)
+      last_step = std::max(last_step, run.members[i].state.last_step);
     const Member* cause = attempt.first_cause ? &run.members[*attempt.first_cause] : nullptr;
-    attempts.push_back(
-        {{"attempt", attempt.number},
-         {"status", name_of(attempt.status)},
-         {"started_at", to_seconds(attempt.start_unix_ns)},
-         {"ended_at", seconds_or_null(attempt.end_unix_ns)},
-         {"world_size", attempt.world_size},
-         {"first_step", attempt.first_step},
-         {"last_step", step_or_null(last_step)},
-         {"cause_rank", cause != nullptr ? Json(cause->rank) : Json()},
-         {"exception", cause != nullptr && !cause->state.exception.empty() ? Json(cause->state.exception) : Json()}});
+    attempts.push_back({{"attempt", attempt.number},
+                        {"status", name_of(attempt.status)},
+                        {"started_at", to_seconds(attempt.start_unix_ns)},
+                        {"ended_at", seconds_or_null(attempt.end_unix_ns)},
+                        {"world_size", attempt.world_size},
+                        {"first_step", attempt.first_step},
+                        {"last_step", step_or_null(last_step)},
+                        {"cause_rank", cause != nullptr ? Json(cause->rank) : Json()},
+                        {"exception", cause != nullptr && !cause->state.exception.empty()
+                                          ? Json(cause->state.exception)
+                                          : Json()}});
   }
   return attempts;
 }
@@ -115,8 +119,8 @@ Json overview_of(store::Store& store, const RunView& run) {
   return {{"project", run.project},
           {"name", run.name},
           {"status", name_of(run.latest().status)},
-          {"started_at", to_seconds(run.attempts.front().start_unix_ns)},
-          {"ended_at", seconds_or_null(run.latest().end_unix_ns)},
+          {"started_at", to_seconds(run.start_unix_ns())},
+          {"ended_at", seconds_or_null(run.end_unix_ns())},
           {"world_size", run.latest().world_size},
           {"attempts", run.attempts.size()},
           {"dropped", run.dropped()},
@@ -138,7 +142,8 @@ std::vector<std::string> damage_in(const RunView& run) {
   for (const Member& member : run.members) {
     std::ranges::copy(member.state.damage, std::back_inserter(sentences));
     if (member.state.damaged_places > member.state.damage.size()) {
-      sentences.push_back(fmt::format("rank {} has more damage: `stepwatch check` lists it", member.rank));
+      sentences.push_back(
+          fmt::format("rank {} has more damage: `stepwatch check` lists it", member.rank));
     }
   }
   return sentences;
@@ -148,7 +153,8 @@ std::optional<int64_t> latest_step(store::Store& store, const RunView& run) {
   int64_t step = journal::kAbsent;
   for (const size_t i : run.latest().ranks) step = std::max(step, run.members[i].state.last_step);
   if (step == journal::kAbsent) {
-    for (const size_t i : run.latest().ranks) step = std::max(step, store.highest_step(run.members[i].id));
+    for (const size_t i : run.latest().ranks)
+      step = std::max(step, store.highest_step(run.members[i].id));
   }
   return step == journal::kAbsent ? std::nullopt : std::optional(step);
 }

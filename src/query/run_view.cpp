@@ -41,6 +41,11 @@ std::string_view name_of(Status status) {
   return kNames[static_cast<size_t>(status)];
 }
 
+std::optional<int64_t> RunView::end_unix_ns() const {
+  const auto end = latest().end_unix_ns;
+  return end ? std::max(*end, start_unix_ns()) : end;
+}
+
 uint64_t RunView::dropped() const {
   uint64_t total = 0;
   for (const Member& member : members) total += member.state.dropped.total();

@@ -44,6 +44,9 @@ struct RunView : store::RunEntry {
   std::vector<Attempt> attempts;  // never empty
 
   const Attempt& latest() const { return attempts.back(); }
+  int64_t start_unix_ns() const { return attempts.front().start_unix_ns; }
+  // Never before the start, whatever the hosts' clocks did.
+  std::optional<int64_t> end_unix_ns() const;
   uint64_t dropped() const;
 };
 

@@ -23,11 +23,14 @@ bool may_hold(const std::string& run_folder, std::string_view run) {
 
 std::string full_name(const store::RunEntry& entry) { return entry.project + "/" + entry.name; }
 
-std::optional<store::RunEntry> resolve(const std::vector<store::RunEntry>& entries, const std::string& run) {
+std::optional<store::RunEntry> resolve(const std::vector<store::RunEntry>& entries,
+                                       const std::string& run) {
   std::vector<store::RunEntry> found;
-  std::ranges::copy_if(entries, std::back_inserter(found), [&](auto& one) { return full_name(one) == run; });
+  std::ranges::copy_if(entries, std::back_inserter(found),
+                       [&](auto& one) { return full_name(one) == run; });
   if (found.empty()) {
-    std::ranges::copy_if(entries, std::back_inserter(found), [&](auto& one) { return one.name == run; });
+    std::ranges::copy_if(entries, std::back_inserter(found),
+                         [&](auto& one) { return one.name == run; });
   }
   if (found.size() > 1) {
     std::vector<std::string> names;
@@ -46,7 +49,8 @@ void Runs::with_run(const std::string& run,
               [&] {
                 const auto entry = resolve(store_.runs(), run);
                 for (const store::Unreadable& unreadable : store_.unreadable()) {
-                  if (!entry || unreadable.run_folder == entry->folder) throw Error(unreadable.reason);
+                  if (!entry || unreadable.run_folder == entry->folder)
+                    throw Error(unreadable.reason);
                 }
                 found = entry.has_value();
                 if (!found) return;
@@ -62,7 +66,8 @@ void Runs::fail_unknown_run(const std::string& run) {
   store_.read(every_run, [&] {
     const bool has_project = run.find('/') != std::string::npos;
     names.clear();
-    for (const store::RunEntry& entry : store_.runs()) names.push_back(has_project ? full_name(entry) : entry.name);
+    for (const store::RunEntry& entry : store_.runs())
+      names.push_back(has_project ? full_name(entry) : entry.name);
   });
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
@@ -151,9 +156,12 @@ History Runs::history(const std::string& run, std::optional<std::vector<std::str
       std::erase_if(*keys, [](auto& key) { return !is_logged_by_job(key); });
     }
     // A missing key is an empty column and no error, as it may yet be logged.
-    const auto is_known = [&](const std::string& key) { return std::ranges::binary_search(known, key); };
+    const auto is_known = [&](const std::string& key) {
+      return std::ranges::binary_search(known, key);
+    };
     if (!keys->empty() && !known.empty() && std::ranges::none_of(*keys, is_known)) {
-      warn(fmt::format("run '{}' has no key '{}'{}", view.name, keys->front(), suggest(keys->front(), known)));
+      warn(fmt::format("run '{}' has no key '{}'{}", view.name, keys->front(),
+                       suggest(keys->front(), known)));
     }
     history = read_history(store, view, *keys);
   });

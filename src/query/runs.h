@@ -30,7 +30,8 @@ class Runs {
   History history(const std::string& run, std::optional<std::vector<std::string>>& keys);
 
   // Calls `reader` within one state of the index.
-  void with_run(const std::string& run, const std::function<void(store::Store&, const RunView&)>& reader);
+  void with_run(const std::string& run,
+                const std::function<void(store::Store&, const RunView&)>& reader);
 
   // Deletes the journals, and what the index holds of them.
   void remove(const std::string& run_folder);

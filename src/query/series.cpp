@@ -10,7 +10,8 @@ namespace {
 
 using journal::kAbsent;
 
-void append_point(Series& series, int64_t step, int64_t unix_ns, double value, const Member* source) {
+void append_point(Series& series, int64_t step, int64_t unix_ns, double value,
+                  const Member* source) {
   series.steps.push_back(step);
   series.unix_ns.push_back(unix_ns);
   series.values.push_back(value);
@@ -70,9 +71,10 @@ SeriesReader::SeriesReader(store::Store& store, const RunView& run, const std::s
     if (source == by_journal.end()) continue;
     const Member& member = *source->second;
     const int32_t about = chunk.block.about;
-    const Owner owner = about == journal::kAboutHost
-                            ? Owner{true, 0, member.header.machine.host}
-                            : Owner{false, about == journal::kAboutWriter ? member.rank : about, ""};
+    const Owner owner =
+        about == journal::kAboutHost
+            ? Owner{true, 0, member.header.machine.host}
+            : Owner{false, about == journal::kAboutWriter ? member.rank : about, ""};
     pieces_[owner].push_back({std::move(chunk), &member});
   }
   for (auto& [owner, pieces] : pieces_) {

@@ -21,7 +21,9 @@ int authorize(void* /*data*/, int action, const char* /*table*/, const char* fun
     case SQLITE_RECURSIVE:
       return SQLITE_OK;
     case SQLITE_FUNCTION:
-      return lower(function) == "load_extension" || lower(function) == "fts3_tokenizer" ? SQLITE_DENY : SQLITE_OK;
+      return lower(function) == "load_extension" || lower(function) == "fts3_tokenizer"
+                 ? SQLITE_DENY
+                 : SQLITE_OK;
     default:
       return SQLITE_DENY;
   }
@@ -29,7 +31,8 @@ int authorize(void* /*data*/, int action, const char* /*table*/, const char* fun
 
 std::string explain(sqlite3* connection) {
   const std::string message = sqlite3_errmsg(connection);
-  if (sqlite3_errcode(connection) == SQLITE_AUTH || message.ends_with("may not be modified")) return kReadOnly;
+  if (sqlite3_errcode(connection) == SQLITE_AUTH || message.ends_with("may not be modified"))
+    return kReadOnly;
   std::vector<std::string_view> names;
   for (const View& view : all_views()) names.emplace_back(view.name);
   if (message.starts_with("no such table")) {
@@ -73,9 +76,11 @@ Cell cell_at(sqlite3_stmt* statement, int column) {
   if (type == SQLITE_NULL) return {};
   if (type == SQLITE_INTEGER) return integer_cell(sqlite3_column_int64(statement, column));
   if (type == SQLITE_FLOAT) return sqlite3_column_double(statement, column);
-  const auto* const data = static_cast<const unsigned char*>(sqlite3_column_blob(statement, column));
+  const auto* const data =
+      static_cast<const unsigned char*>(sqlite3_column_blob(statement, column));
   const auto* const end = data + sqlite3_column_bytes(statement, column);
-  return type == SQLITE_TEXT ? std::string(data, end) : fmt::format("{:02x}", fmt::join(data, end, ""));
+  return type == SQLITE_TEXT ? std::string(data, end)
+                             : fmt::format("{:02x}", fmt::join(data, end, ""));
 }
 
 void bind(store::Query& query, int count, const std::vector<Cell>& parameters) {
@@ -126,11 +131,13 @@ Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cel
     Row& row = table.rows.emplace_back();
     row.reserve(table.columns.size());
     for (int i = 0; i < std::ssize(table.columns); ++i) {
-      const auto* const text = std::get_if<std::string>(&row.emplace_back(cell_at(statement.get(), i)));
+      const auto* const text =
+          std::get_if<std::string>(&row.emplace_back(cell_at(statement.get(), i)));
       bytes += sizeof(Cell) + (text != nullptr ? text->size() : 0);
     }
     if ((bytes += 2 * sizeof(Row)) > kMaxResultBytes) {
-      fail("SQL: the result is larger than {} GiB; aggregate it, or add a LIMIT", kMaxResultBytes >> 30);
+      fail("SQL: the result is larger than {} GiB; aggregate it, or add a LIMIT",
+           kMaxResultBytes >> 30);
     }
   }
   if (context.failure) std::rethrow_exception(context.failure);

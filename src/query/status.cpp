@@ -20,11 +20,19 @@ bool has_gone_silent(const store::JournalState& state, int64_t now_unix_ns) {
 
 // The errors with which collectives fail when another rank has gone.
 bool reports_a_lost_peer(const Member& member) {
-  constexpr std::string_view kSigns[] = {
-      "connection reset",  "connection closed", "broken pipe",     "brokenpipeerror",
-      "eoferror",          "brokenbarrier",     "remote process",  "ncclremoteerror",
-      "distnetworkerror",  "diststoreerror",    "collective operation timeout",
-      "timed out waiting", "communicator was aborted"};
+  constexpr std::string_view kSigns[] = {"connection reset",
+                                         "connection closed",
+                                         "broken pipe",
+                                         "brokenpipeerror",
+                                         "eoferror",
+                                         "brokenbarrier",
+                                         "remote process",
+                                         "ncclremoteerror",
+                                         "distnetworkerror",
+                                         "diststoreerror",
+                                         "collective operation timeout",
+                                         "timed out waiting",
+                                         "communicator was aborted"};
   const std::string text = lower(member.state.exception);
   return std::ranges::any_of(kSigns, [&](auto sign) { return text.find(sign) != text.npos; });
 }

@@ -41,7 +41,8 @@ std::string suggest(std::string_view wanted, const std::vector<std::string>& nam
   const bool is_close = scored[0].first <= std::max<size_t>(2, target.size() / 2);
   std::vector<std::string_view> nearest;
   for (const auto& [distance, name] : scored) {
-    if (nearest.size() < kShown && (!is_close || distance <= scored[0].first + 1)) nearest.push_back(name);
+    if (nearest.size() < kShown && (!is_close || distance <= scored[0].first + 1))
+      nearest.push_back(name);
   }
   return is_close ? fmt::format("; did you mean '{}'?", fmt::join(nearest, "' or '"))
                   : fmt::format("; the nearest names are '{}'", fmt::join(nearest, "', '"));

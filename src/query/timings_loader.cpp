@@ -79,12 +79,14 @@ class Loader {
       latest_of_rank[member.rank] = &member;
     }
     for (const auto& [rank, member] : latest_of_rank) {
-      timings_.ranks.push_back({rank, member->header.stage.value_or(""), member->header.machine.host});
+      timings_.ranks.push_back(
+          {rank, member->header.stage.value_or(""), member->header.machine.host});
       has_stages_ |= timings_.ranks.back().stage != timings_.ranks.front().stage;
     }
     for (Source& source : sources_) {
       source.rank = std::ranges::lower_bound(timings_.ranks, source.member->rank, {},
-                                             &analysis::Rank::number) - timings_.ranks.begin();
+                                             &analysis::Rank::number) -
+                    timings_.ranks.begin();
     }
   }
 
@@ -96,14 +98,18 @@ class Loader {
       for (const store::BlockInfo& block : source.blocks) {
         if (block.kind != BlockKind::kStep) continue;
         // Most ranks have the same runs of consecutive steps, which need be read only once.
-        const bool consecutive = block.rising && static_cast<uint64_t>(block.max_step) -
-                                                     static_cast<uint64_t>(block.min_step) + 1 == block.rows;
+        const bool consecutive =
+            block.rising &&
+            static_cast<uint64_t>(block.max_step) - static_cast<uint64_t>(block.min_step) + 1 ==
+                block.rows;
         if (consecutive &&
-            !whole_ranges.emplace(block.min_step, block.max_step, source.last_current_step).second) {
+            !whole_ranges.emplace(block.min_step, block.max_step, source.last_current_step)
+                 .second) {
           continue;
         }
         const size_t known = step_numbers_.size();
-        for (const auto axes = store_.axes(block, 1); const uint64_t word : axes[store::kStepAxis]) {
+        for (const auto axes = store_.axes(block, 1);
+             const uint64_t word : axes[store::kStepAxis]) {
           const auto step = static_cast<int64_t>(word);
           if (step <= source.last_current_step &&
               !std::binary_search(step_numbers_.begin(), step_numbers_.begin() + known, step)) {
@@ -118,9 +124,11 @@ class Loader {
     }
     const size_t most = kMaxCells / std::max<size_t>(timings_.ranks.size(), 1);
     if (step_numbers_.size() > most) {
-      step_numbers_.erase(step_numbers_.begin(), step_numbers_.end() - static_cast<ptrdiff_t>(most));
+      step_numbers_.erase(step_numbers_.begin(),
+                          step_numbers_.end() - static_cast<ptrdiff_t>(most));
     }
-    for (const int64_t step : step_numbers_) timings_.steps.push_back({step, first_steps.contains(step)});
+    for (const int64_t step : step_numbers_)
+      timings_.steps.push_back({step, first_steps.contains(step)});
     if (has_stages_) timings_.passes.resize(step_numbers_.size());
   }
 
@@ -139,11 +147,11 @@ class Loader {
     using Role = Phase::Role;
     const bool pauses = block.phase == "checkpoint" || block.phase == "eval";
     const bool common = block.kind == BlockKind::kPhase && common_phases_.contains(block.phase);
-    const Role role = pauses                                  ? Role::kPause
-                      : wait                                  ? Role::kWait
+    const Role role = pauses                                   ? Role::kPause
+                      : wait                                   ? Role::kWait
                       : block.kind == BlockKind::kBetweenSteps ? Role::kBetweenSteps
-                      : common                                ? Role::kWork
-                                                              : Role::kRestOfStep;
+                      : common                                 ? Role::kWork
+                                                               : Role::kRestOfStep;
     const std::string name = pauses || common ? block.phase : "";
     for (size_t i = 0; i < phases_.size(); ++i) {
       if (phases_[i].phase.role == role && phases_[i].phase.name == name) return i;
@@ -201,23 +209,28 @@ class Loader {
       const uint64_t flags = details[store::kFlags][i];
       const bool in_background = (flags & journal::kBackground) != 0;
       const bool broken = block.kind == BlockKind::kStep && (flags & journal::kInterrupted) != 0;
-      if (number > source.last_current_step || in_background || broken || !find_step(number, step)) continue;
+      if (number > source.last_current_step || in_background || broken || !find_step(number, step))
+        continue;
       if (block.kind == BlockKind::kStep) {
-        begin_step(source.rank, step, unix_ns, std::bit_cast<double>(details[store::kWorkUnits][i]));
+        begin_step(source.rank, step, unix_ns,
+                   std::bit_cast<double>(details[store::kWorkUnits][i]));
       }
       if (!timings_.has(source.rank, step)) continue;
-      if (block.kind != BlockKind::kPhase) timings_.step_seconds(source.rank, step) += seconds_in(wall_ns[i]);
+      if (block.kind != BlockKind::kPhase)
+        timings_.step_seconds(source.rank, step) += seconds_in(wall_ns[i]);
 
       const bool wait = (flags & journal::kWait) != 0;
       auto& phase = phase_by_wait[wait ? 1 : 0];
       if (!phase) phase = phase_for(block, wait);
-      const float seconds =
-          add_time(phases_[*phase], source.rank, step, wall_ns[i] - details[store::kNestedWallNs][i],
-                   details[store::kOwnCpuNs][i], details[store::kOwnRunQueueNs][i]);
-      phases_[*phase].offset_sum += static_cast<double>(unix_ns) - static_cast<double>(step_starts_[step]);
+      const float seconds = add_time(
+          phases_[*phase], source.rank, step, wall_ns[i] - details[store::kNestedWallNs][i],
+          details[store::kOwnCpuNs][i], details[store::kOwnRunQueueNs][i]);
+      phases_[*phase].offset_sum +=
+          static_cast<double>(unix_ns) - static_cast<double>(step_starts_[step]);
       ++phases_[*phase].offset_count;
       if (is_pass && !wait) {
-        passes_.push_back({step, unix_ns,
+        passes_.push_back({step,
+                           unix_ns,
                            {static_cast<uint32_t>(source.rank), block.phase == "backward",
                             static_cast<int32_t>(details[store::kModelChunk][i]), seconds}});
       }

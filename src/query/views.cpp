@@ -13,7 +13,8 @@ using RowList = std::vector<Row>;
 
 class ListedRows final : public Rows {
  public:
-  ListedRows(std::shared_ptr<const RowList> rows, bool keyed) : rows_(std::move(rows)), keyed_(keyed) {}
+  ListedRows(std::shared_ptr<const RowList> rows, bool keyed)
+      : rows_(std::move(rows)), keyed_(keyed) {}
 
   bool next() override { return ++seen_ <= rows_->size(); }
   Cell cell(size_t column) override { return (*rows_)[seen_ - 1][column]; }
@@ -65,16 +66,27 @@ class RunRow final : public Rows {
   }
 
  private:
-  enum Column { kStatus, kStarted, kEnded, kWorldSize, kAttempts, kDropped, kStep, kTags, kConfig, kMetadata };
+  enum Column {
+    kStatus,
+    kStarted,
+    kEnded,
+    kWorldSize,
+    kAttempts,
+    kDropped,
+    kStep,
+    kTags,
+    kConfig,
+    kMetadata
+  };
 
   Cell compute(size_t column) {
     switch (column) {
       case kStatus:
         return std::string(name_of(run_.latest().status));
       case kStarted:
-        return time_cell(run_.attempts.front().start_unix_ns);
+        return time_cell(run_.start_unix_ns());
       case kEnded:
-        return time_cell(run_.latest().end_unix_ns);
+        return time_cell(run_.end_unix_ns());
       case kWorldSize:
         return integer_cell(run_.latest().world_size);
       case kAttempts:
@@ -115,8 +127,9 @@ RowList list_summaries(Catalog& catalog, const RunView& run, const Request& requ
     const Cell goal = text_or_null(definition, "best");
     const double best = goal == Cell("min") ? summary.min : goal == Cell("max") ? summary.max : NAN;
     rows.push_back({key, real_cell(summary.last), real_cell(summary.min), real_cell(summary.max),
-                    integer_cell(summary.count), integer_cell(std::isnan(summary.last)), real_cell(best),
-                    text_or_null(definition, "unit"), text_or_null(definition, "description")});
+                    integer_cell(summary.count), integer_cell(std::isnan(summary.last)),
+                    real_cell(best), text_or_null(definition, "unit"),
+                    text_or_null(definition, "description")});
   }
   return rows;
 }
@@ -129,12 +142,15 @@ void flatten_config(const std::string& key, const Json& value, RowList& rows) {
   Cell number;
   if (value.is_boolean()) {
     number = integer_cell(value.get<bool>());
-  } else if (value.is_number_float() || (value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX)) {
+  } else if (value.is_number_float() ||
+             (value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX)) {
     number = value.get<double>();
   } else if (value.is_number()) {
     number = value.get<int64_t>();
   }
-  const Cell text = value.is_null() ? Cell() : value.is_string() ? value.get<std::string>() : to_text(value);
+  const Cell text = value.is_null()     ? Cell()
+                    : value.is_string() ? value.get<std::string>()
+                                        : to_text(value);
   rows.push_back({key, number, text});
 }
 
@@ -214,10 +230,12 @@ const std::vector<View>& all_views() {
       metrics_view("metrics", false),
       metrics_view("all_metrics", true),
       {"summaries",
-       {"project TEXT", "run TEXT", "key TEXT", "last REAL", "min REAL", "max REAL", "count INTEGER",
-        "is_nan INTEGER", "best REAL", "unit TEXT", "description TEXT"},
+       {"project TEXT", "run TEXT", "key TEXT", "last REAL", "min REAL", "max REAL",
+        "count INTEGER", "is_nan INTEGER", "best REAL", "unit TEXT", "description TEXT"},
        listed(list_summaries, /*keyed=*/true)},
-      {"config", {"project TEXT", "run TEXT", "key TEXT", "number NUMERIC", "text TEXT"}, listed(list_config)},
+      {"config",
+       {"project TEXT", "run TEXT", "key TEXT", "number NUMERIC", "text TEXT"},
+       listed(list_config)},
       {"events",
        {"project TEXT", "run TEXT", "rank INTEGER", "step INTEGER", "time REAL", "name TEXT",
         "data TEXT", "host TEXT", "attempt INTEGER"},

@@ -47,7 +47,9 @@ enum Pushed : char {
 
 Pushed classify(const View& view, sqlite3_index_info& info, int index) {
   const auto& constraint = info.aConstraint[index];
-  if (constraint.usable == 0 || constraint.iColumn < 0 || constraint.iColumn >= std::ssize(view.columns)) return kNone;
+  if (constraint.usable == 0 || constraint.iColumn < 0 ||
+      constraint.iColumn >= std::ssize(view.columns))
+    return kNone;
   const std::string_view column = view.columns[constraint.iColumn];
   const int op = constraint.op;
   if (column == "step INTEGER") {
@@ -93,8 +95,10 @@ void narrow(Request& request, Pushed pushed, sqlite3_value* value) {
   } else if (type == SQLITE_INTEGER) {
     const int64_t number = sqlite3_value_int64(value);
     if (pushed == kRank) request.rank = number;
-    if (pushed == kStep || pushed == kMinStep) request.min_step = std::max(request.min_step, number);
-    if (pushed == kStep || pushed == kMaxStep) request.max_step = std::min(request.max_step, number);
+    if (pushed == kStep || pushed == kMinStep)
+      request.min_step = std::max(request.min_step, number);
+    if (pushed == kStep || pushed == kMaxStep)
+      request.max_step = std::min(request.max_step, number);
   }
 }
 
@@ -185,7 +189,9 @@ sqlite3_module make_module() {
   module.xNext = [](sqlite3_vtab_cursor* base) {
     return with_cursor(base, [](Cursor& cursor) { cursor.advance(); });
   };
-  module.xEof = [](sqlite3_vtab_cursor* cursor) { return static_cast<Cursor*>(cursor)->rows ? 0 : 1; };
+  module.xEof = [](sqlite3_vtab_cursor* cursor) {
+    return static_cast<Cursor*>(cursor)->rows ? 0 : 1;
+  };
   module.xColumn = read_cell;
   return module;
 }

@@ -154,8 +154,6 @@ void Run::define_metric(std::string_view key, const MetricDefinition& definition
                           Value::object({{std::string(key), Value::object(fields)}}).json());
 }
 
-void Run::finish(int exit_code) {
-  recorder_->finish(exit_code);
-}
+void Run::finish(int exit_code) { recorder_->finish(exit_code); }
 
 }  // namespace stepwatch

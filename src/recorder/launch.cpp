@@ -95,9 +95,9 @@ DerivedName derive_run_name(const journal::Header& header) {
   }
   if (header.world_size.value_or(header.rank ? 2 : 1) == 1) {
     const std::time_t now = header.start_unix_ns / kNanosPerSecond;
-    return {fmt::format("{}-{:%Y%m%d-%H%M%S}-{}", program, fmt::localtime(now),
-                        header.id.substr(0, 4)),
-            true};
+    return {
+        fmt::format("{}-{:%Y%m%d-%H%M%S}-{}", program, fmt::localtime(now), header.id.substr(0, 4)),
+        true};
   }
   if (const std::string job = value("OMPI_MCA_ess_base_jobid") + value("PMIX_NAMESPACE");
       !job.empty() && !value("OMPI_COMM_WORLD_RANK").empty()) {

@@ -82,7 +82,7 @@ void die_of(int number) {
 void witness(size_t index, int number, siginfo_t* info, void* context) {
   const int saved_errno = errno;
   const struct sigaction& predecessor = predecessors[index];
-  struct sigaction installed {};
+  struct sigaction installed{};
   ::sigaction(number, nullptr, &installed);
   if (predecessor.sa_handler == SIG_DFL && installed.sa_sigaction == kWitnessFunctions[index]) {
     die_of(number);
@@ -99,7 +99,7 @@ void witness(size_t index, int number, siginfo_t* info, void* context) {
 }
 
 void watch_signal(int number) {
-  struct sigaction action {};
+  struct sigaction action{};
   if (::sigaction(number, nullptr, &action) != 0 || action.sa_handler == SIG_IGN ||
       std::ranges::count(kWitnessFunctions, action.sa_sigaction) > 0) {
     return;

@@ -70,13 +70,15 @@ Recorder::Recorder(RunSetup setup, bool strict, std::shared_ptr<Disk> disk)
       finished_(setup_.disabled) {}
 
 void Recorder::start_session(const journal::Header& header) {
-  session_.reset(new Session{Output(header, setup_.directory, disk_), KeyTable(header.ignore_keys)});
+  session_.reset(
+      new Session{Output(header, setup_.directory, disk_), KeyTable(header.ignore_keys)});
   const auto warn_of_relaunch = [header, directory = setup_.directory] {
     if (header.rank.value_or(0) == 0 && !header.attach && header.parent_journal.empty() &&
         finished_before(header, directory)) {
-      notice(fmt::format("warning: run '{}' had finished; this launch is a new attempt of it and "
-                         "supersedes its points. For a separate run, use another name.",
-                         header.name));
+      notice(
+          fmt::format("warning: run '{}' had finished; this launch is a new attempt of it and "
+                      "supersedes its points. For a separate run, use another name.",
+                      header.name));
     }
   };
   session_->output.keeper()->start(
@@ -140,10 +142,9 @@ void Recorder::append_points(std::span<const Metric> metrics, Stamp stamp) {
     metrics = metrics.subspan(part.size());
     KeyPlan& plan = session_->keys.plan_for(part);
     const auto value_of = [&, kept = plan.kept.data()](size_t i) { return part[kept[i]].value; };
-    if (!plan.kept.empty() &&
-        !session_->output.writer().append_points(
-            plan.names, {0, journal::kAboutWriter, stamp.step, stamp.unix_ns}, plan.kept.size(),
-            value_of)) {
+    if (!plan.kept.empty() && !session_->output.writer().append_points(
+                                  plan.names, {0, journal::kAboutWriter, stamp.step, stamp.unix_ns},
+                                  plan.kept.size(), value_of)) {
       unwritten += plan.kept.size();
     }
     refused.invalid += plan.invalid;
@@ -256,7 +257,8 @@ void Recorder::write_fields(DocumentKind kind, std::string_view object) {
 }
 
 void Recorder::event(std::string_view name, std::string_view data, std::optional<int64_t> step) {
-  write_documents(DocumentKind::kEvent, step, [&] { return make_event(name, data, header().rank.value_or(0)); });
+  write_documents(DocumentKind::kEvent, step,
+                  [&] { return make_event(name, data, header().rank.value_or(0)); });
 }
 
 void Recorder::write_documents(DocumentKind kind, std::optional<int64_t> step,

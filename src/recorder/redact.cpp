@@ -52,9 +52,9 @@ Secrecy secrecy_of(std::string_view name) {
   if (words.empty()) return Secrecy::kNone;
   const std::string& last = words.back();
   const std::string_view before = words.size() > 1 ? words[words.size() - 2] : std::string_view();
-  if (ends_with_any(last, {"password", "passwords", "passwd", "passphrase", "secret", "secrets",
-                           "credential", "credentials", "apikey", "accesskey", "secretkey",
-                           "privatekey"}) ||
+  if (ends_with_any(
+          last, {"password", "passwords", "passwd", "passphrase", "secret", "secrets", "credential",
+                 "credentials", "apikey", "accesskey", "secretkey", "privatekey"}) ||
       is_one_of(last, {"pwd", "authorization", "cookie"})) {
     return Secrecy::kAlways;
   }
@@ -65,10 +65,10 @@ Secrecy secrecy_of(std::string_view name) {
                : Secrecy::kNone;
   }
   if (last.ends_with("token")) {
-    const bool of_a_vocabulary =
-        is_one_of(before, {"bos", "eos", "eod", "eot", "pad", "unk", "sep", "cls", "mask", "image",
-                           "video", "audio", "special", "start", "end", "stop", "per", "next",
-                           "first", "last", "prefix", "suffix", "middle", "padding"});
+    const bool of_a_vocabulary = is_one_of(
+        before, {"bos",  "eos",   "eod",   "eot",   "pad",     "unk",    "sep",    "cls",
+                 "mask", "image", "video", "audio", "special", "start",  "end",    "stop",
+                 "per",  "next",  "first", "last",  "prefix",  "suffix", "middle", "padding"});
     return of_a_vocabulary ? Secrecy::kNone : Secrecy::kUnlessNumber;
   }
   const bool is_password = last == "pass" && is_one_of(before, {"db", "user", "smtp", "admin"});
@@ -110,7 +110,8 @@ size_t find_or_end(std::string_view text, std::string_view any_of, size_t from) 
 Range url_credentials(std::string_view text, size_t authority) {
   constexpr size_t kLongestAuthority = 2048;
   text = text.substr(0, authority + kLongestAuthority);
-  std::string_view rest = text.substr(authority, find_or_end(text, " \t\n\"'", authority) - authority);
+  std::string_view rest =
+      text.substr(authority, find_or_end(text, " \t\n\"'", authority) - authority);
   const size_t colon = rest.find(':');
   // A password may hold an unescaped '/', so a path ends the search only if no password began.
   const size_t path = find_or_end(rest, "/?#", 0);

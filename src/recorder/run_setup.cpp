@@ -33,7 +33,8 @@ bool cut_to_size(std::vector<std::string>& list) {
 
 std::string checked_name(std::string_view what, std::string_view name, RunSetup& setup) {
   if (name.size() > journal::kMaxNameBytes) {
-    setup.rejected.push_back(fmt::format("the {} is cut to {} bytes", what, journal::kMaxNameBytes));
+    setup.rejected.push_back(
+        fmt::format("the {} is cut to {} bytes", what, journal::kMaxNameBytes));
   }
   return valid_utf8(name.substr(0, journal::kMaxNameBytes));
 }

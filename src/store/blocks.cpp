@@ -14,8 +14,9 @@ using journal::Column;
 
 static_assert(journal::kMaxNamesInList == 256, "chunk ids leave this many places in a block");
 
-#define BLOCK_COLUMNS \
-  "blocks.id, journal, kind, about, phase, rows, first_order, first_step, min_step, max_step, rising"
+#define BLOCK_COLUMNS                                                                           \
+  "blocks.id, journal, kind, about, phase, rows, first_order, first_step, min_step, max_step, " \
+  "rising"
 constexpr int kBlockColumnCount = 11;
 
 BlockInfo block_from(const Query& row) {
@@ -110,13 +111,12 @@ void write_block(Database& database, journal::Packer& packer, PendingBlock& bloc
   const std::span<const Column> columns = block.columns;
   const std::vector<int64_t> steps(columns[kStepAxis].begin(), columns[kStepAxis].end());
   const auto [min_step, max_step] = std::ranges::minmax(steps);
-  database.execute(
-      "INSERT INTO blocks VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", block.journal,
-      block.layout, static_cast<int>(block.kind), block.about, block.phase, block.rows(),
-      columns[kOrderAxis][0], steps[0], min_step, max_step,
-      std::ranges::adjacent_find(steps, std::greater_equal{}) == steps.end(),
-      Blob{pack(packer, columns.first(kAxisCount))},
-      Blob{pack(packer, columns.first(block.first_chunk()).subspan(kAxisCount))});
+  database.execute("INSERT INTO blocks VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                   block.journal, block.layout, static_cast<int>(block.kind), block.about,
+                   block.phase, block.rows(), columns[kOrderAxis][0], steps[0], min_step, max_step,
+                   std::ranges::adjacent_find(steps, std::greater_equal{}) == steps.end(),
+                   Blob{pack(packer, columns.first(kAxisCount))},
+                   Blob{pack(packer, columns.first(block.first_chunk()).subspan(kAxisCount))});
 
   const int64_t id = database.last_id();
   for (size_t i = 0; i < block.series.size(); ++i) {
@@ -130,7 +130,8 @@ void write_block(Database& database, journal::Packer& packer, PendingBlock& bloc
 
 void delete_blocks_of(Database& database, int64_t journal) {
   std::vector<int64_t> ids;
-  for (Query row = database.query("SELECT id FROM blocks WHERE journal = ?", journal); row.step();) {
+  for (Query row = database.query("SELECT id FROM blocks WHERE journal = ?", journal);
+       row.step();) {
     ids.push_back(row.integer(0));
   }
   for (const int64_t id : ids) delete_block(database, id);
@@ -160,7 +161,8 @@ std::vector<BlockInfo> list_span_blocks(Database& database, int64_t journal) {
 }
 
 std::vector<Column> read_axes(Database& database, const BlockInfo& block, size_t count) {
-  return unpack(database.query("SELECT axes FROM blocks WHERE id = ?", block.id), count, block.rows);
+  return unpack(database.query("SELECT axes FROM blocks WHERE id = ?", block.id), count,
+                block.rows);
 }
 
 std::vector<Column> read_span_details(Database& database, const BlockInfo& block) {

@@ -20,7 +20,7 @@ constexpr int64_t kTransactionNs = kNanosPerSecond;
 // a further change could fall within the same tick of the filesystem's clock.
 int64_t stamp_of(const fs::path& run_folder) {
   constexpr int64_t kFreshNs = 2 * kNanosPerSecond;
-  struct stat status {};
+  struct stat status{};
   if (::stat(run_folder.c_str(), &status) != 0) return 0;
   const int64_t changed_ns = status.st_ctim.tv_sec * kNanosPerSecond + status.st_ctim.tv_nsec;
   return unix_ns() - changed_ns < kFreshNs ? 0 : changed_ns;
@@ -100,8 +100,9 @@ class CatchUp {
 
     int64_t run = find_run(folder);
     std::map<std::string, Known> known = journals_of(run);
-    const bool some_vanished = std::ranges::any_of(
-        known, [&](const auto& entry) { return !std::ranges::binary_search(present, entry.first); });
+    const bool some_vanished = std::ranges::any_of(known, [&](const auto& entry) {
+      return !std::ranges::binary_search(present, entry.first);
+    });
     if (run != 0 && (some_vanished || present.empty())) {
       forget_run(std::exchange(run, 0), std::exchange(known, {}));
     }
@@ -150,7 +151,8 @@ class CatchUp {
       if (!more && sealed && state.end) {
         known.closed = true;
       } else if (!more && header &&
-                 liveness(header->machine, header->process, state.last_unix_ns) == Liveness::kDead) {
+                 liveness(header->machine, header->process, state.last_unix_ns) ==
+                     Liveness::kDead) {
         journal::read_journal(path, state.offset, WriterState::kGone, visitor);
         state.writer_gone = known.closed = true;
         abandoned_.push_back(path);

@@ -72,7 +72,7 @@ std::optional<fs::path> private_temporary_folder() {
   const fs::path folder =
       fs::path(environment("TMPDIR").value_or("/var/tmp")) / fmt::format("stepwatch-{}", getuid());
   ::mkdir(folder.c_str(), S_IRWXU);
-  struct stat status {};
+  struct stat status{};
   if (::lstat(folder.c_str(), &status) != 0 || status.st_mode != (S_IFDIR | S_IRWXU) ||
       status.st_uid != getuid()) {
     return std::nullopt;

@@ -109,7 +109,8 @@ void JournalIndexer::add_names(std::string_view payload) {
 
 const JournalIndexer::Names* JournalIndexer::names(uint32_t id) {
   if (const auto known = names_.find(id); known != names_.end()) return &known->second;
-  Query row = database_.query("SELECT payload FROM names WHERE journal = ? AND id = ?", journal_, id);
+  Query row =
+      database_.query("SELECT payload FROM names WHERE journal = ? AND id = ?", journal_, id);
   auto list = row.step() ? journal::decode_names(row.bytes(0)) : std::nullopt;
   if (!list || list->empty()) return nullptr;
   // Without the id, since a writer may give the same names a second one.
@@ -272,8 +273,8 @@ void JournalIndexer::save(bool closed) {
     state_.grew_at_reader_unix_ns = now;
   }
   if (const std::string state = encode(state_); state != saved_state_ || closed) {
-    database_.execute("UPDATE journals SET state = ?, closed = ?, damaged = ? WHERE id = ?", state, closed, !state_.damage.empty(),
-                      journal_);
+    database_.execute("UPDATE journals SET state = ?, closed = ?, damaged = ? WHERE id = ?", state,
+                      closed, !state_.damage.empty(), journal_);
   }
   if (closed) database_.execute("DELETE FROM names WHERE journal = ?", journal_);
 }

@@ -17,11 +17,13 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, unix_ns, outcome, exit_code)
 namespace stepwatch::store {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenSpan, kind, name, wait, depth, step, unix_ns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(
-    JournalState, offset, records, last_unix_ns, grew_at_reader_unix_ns, seen_growing, writer_gone,
-    first_step, first_step_unix_ns, last_step, last_step_unix_ns, last_completed_step, open_spans,
-    progress, progress_anchor, next_progress_anchor, dropped, signal, end, exception,
-    damaged_places, unreadable_records, damage)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JournalState, offset, records, last_unix_ns,
+                                                grew_at_reader_unix_ns, seen_growing, writer_gone,
+                                                first_step, first_step_unix_ns, last_step,
+                                                last_step_unix_ns, last_completed_step, open_spans,
+                                                progress, progress_anchor, next_progress_anchor,
+                                                dropped, signal, end, exception, damaged_places,
+                                                unreadable_records, damage)
 
 using journal::kAbsent;
 

@@ -61,12 +61,14 @@ std::vector<Field> Store::fields(int64_t journal, journal::DocumentKind kind) {
 
 std::vector<Event> Store::events(int64_t journal, const std::optional<std::string>& name) {
   std::vector<Event> events;
-  Query row = name ? database_->query("SELECT about, step, time, name, data FROM events"
-                                      " WHERE journal = ? AND name = ? ORDER BY rowid",
-                                      journal, *name)
-                   : database_->query("SELECT about, step, time, name, data FROM events"
-                                      " WHERE journal = ? ORDER BY rowid",
-                                      journal);
+  Query row = name ? database_->query(
+                         "SELECT about, step, time, name, data FROM events"
+                         " WHERE journal = ? AND name = ? ORDER BY rowid",
+                         journal, *name)
+                   : database_->query(
+                         "SELECT about, step, time, name, data FROM events"
+                         " WHERE journal = ? ORDER BY rowid",
+                         journal);
   while (row.step()) {
     events.push_back({static_cast<int32_t>(row.integer(0)), row.integer(1), row.integer(2),
                       row.text(3), row.text(4)});

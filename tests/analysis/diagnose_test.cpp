@@ -33,7 +33,8 @@ double seconds_taken(const Job& job) {
 
 TEST(Diagnose, HealthyJobsHaveNoFindings) {
   for (uint64_t seed = 0; seed < 12; ++seed) {
-    const Job job{.seed = seed, .ranks = size_t{2} << seed % 6, .spike_rate = 0.03, .checkpoint_every = 20};
+    const Job job{
+        .seed = seed, .ranks = size_t{2} << seed % 6, .spike_rate = 0.03, .checkpoint_every = 20};
     EXPECT_EQ(verdict(job), "") << seed;
   }
   EXPECT_EQ(verdict(Job{.ranks = 16, .stages = 4, .microbatches = 8}), "");
@@ -41,7 +42,8 @@ TEST(Diagnose, HealthyJobsHaveNoFindings) {
 }
 
 TEST(Diagnose, NamesTheRankItsPhaseAndItsOnset) {
-  const Diagnosis diagnosis = diagnose(simulate({.slow_ranks = {{.rank = 5, .factor = 2, .from = 77, .phase = "forward"}}}));
+  const Diagnosis diagnosis = diagnose(
+      simulate({.slow_ranks = {{.rank = 5, .factor = 2, .from = 77, .phase = "forward"}}}));
   ASSERT_EQ(diagnosis.findings.size(), 1U);
   const Finding& finding = diagnosis.findings[0];
   EXPECT_THAT(finding.ranks, testing::ElementsAre(5));
@@ -64,7 +66,8 @@ TEST(Diagnose, CostsMatchTheSameJobWithoutTheFault) {
 
 TEST(Diagnose, FindsMildShortAndPassingFaults) {
   EXPECT_EQ(verdict(Job{.ranks = 64, .slow_ranks = {{.rank = 3, .factor = 1.05}}}), "slow_rank[3]");
-  EXPECT_EQ(verdict(Job{.ranks = 2, .steps = 12, .warm_up_steps = 0, .slow_ranks = {{1, 2}}}), "slow_rank[1]");
+  EXPECT_EQ(verdict(Job{.ranks = 2, .steps = 12, .warm_up_steps = 0, .slow_ranks = {{1, 2}}}),
+            "slow_rank[1]");
   const Diagnosis passing = diagnose(simulate({.slow_ranks = {{3, 1.5, 50, 90}}}));
   EXPECT_THAT(passing.findings.at(0).summary, HasSubstr("was slow from step 50 to 89"));
 }
@@ -99,15 +102,21 @@ TEST(Diagnose, AHeavyStageIsTheLayoutsFault) {
 }
 
 TEST(Diagnose, ARankAloneInItsStageIsHeldToItsOwnHistory) {
-  EXPECT_EQ(verdict(Job{.ranks = 4, .stages = 4, .microbatches = 8, .slow_ranks = {{2, 1.5, 80}}}), "slow_rank[2]");
+  EXPECT_EQ(verdict(Job{.ranks = 4, .stages = 4, .microbatches = 8, .slow_ranks = {{2, 1.5, 80}}}),
+            "slow_rank[2]");
 }
 
 TEST(Diagnose, UnevenSequenceLengthsBlameNobody) {
   for (uint64_t seed = 0; seed < 4; ++seed) {
-    EXPECT_EQ(verdict(Job{.seed = seed, .ranks = 64, .length_spread = 0.1 + 0.2 * static_cast<double>(seed)}), "data_imbalance[]");
+    EXPECT_EQ(
+        verdict(
+            Job{.seed = seed, .ranks = 64, .length_spread = 0.1 + 0.2 * static_cast<double>(seed)}),
+        "data_imbalance[]");
   }
-  EXPECT_EQ(verdict(Job{.ranks = 16, .stages = 4, .microbatches = 16, .length_spread = 0.4}), "data_imbalance[]");
-  const Diagnosis late = diagnose(simulate({.ranks = 32, .length_spread = 0.3, .lengths_from = 120}));
+  EXPECT_EQ(verdict(Job{.ranks = 16, .stages = 4, .microbatches = 16, .length_spread = 0.4}),
+            "data_imbalance[]");
+  const Diagnosis late =
+      diagnose(simulate({.ranks = 32, .length_spread = 0.3, .lengths_from = 120}));
   ASSERT_EQ(late.findings.size(), 1U);
   EXPECT_EQ(late.findings[0].since_step, 120);
 }

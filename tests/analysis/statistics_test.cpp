@@ -3,12 +3,15 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <algorithm>
+
 #include "analysis/change_point.h"
 
 namespace stepwatch::analysis {
 namespace {
 
-RC_GTEST_PROP(Statistics, MedianOfOthersEqualsTheMedianWithoutThatValue, (const std::vector<int8_t>& numbers)) {
+RC_GTEST_PROP(Statistics, MedianOfOthersEqualsTheMedianWithoutThatValue,
+              (const std::vector<int8_t>& numbers)) {
   RC_PRE(numbers.size() >= 2U);
   std::vector<float> values(numbers.begin(), numbers.end());
   const MedianOfOthers others(values);

@@ -17,9 +17,11 @@ std::string pack(const Column& column) {
   return packer.finish();
 }
 
-RC_GTEST_PROP(Columns, AnyWordsComeBack, (const std::vector<uint64_t>& words, uint8_t sums, uint8_t shift)) {
+RC_GTEST_PROP(Columns, AnyWordsComeBack,
+              (const std::vector<uint64_t>& words, uint8_t sums, uint8_t shift)) {
   Column column = words;
-  for (int pass = 0; pass < sums % 4; ++pass) std::partial_sum(column.begin(), column.end(), column.begin());
+  for (int pass = 0; pass < sums % 4; ++pass)
+    std::partial_sum(column.begin(), column.end(), column.begin());
   for (uint64_t& word : column) word <<= shift % 64;
   RC_ASSERT(Unpacker(pack(column)).take_column(column.size()) == column);
 }

@@ -22,9 +22,11 @@ constexpr size_t kPointBytes = sizeof(Frame) + sizeof(PointsHead) + sizeof(doubl
 struct Follower {
   void read(const fs::path& journal, WriterState writer) {
     read_journal(journal, offset, writer,
-                 {.on_record = [&](const Record& record) {
-                    if (record.type == RecordType::kPoints) steps.push_back(load<PointsHead>(record.payload.data()).step);
-                  },
+                 {.on_record =
+                      [&](const Record& record) {
+                        if (record.type == RecordType::kPoints)
+                          steps.push_back(load<PointsHead>(record.payload.data()).step);
+                      },
                   .on_damage = [&](const Damage& found) { damage.push_back(found); }});
   }
 
@@ -65,8 +67,10 @@ TEST_F(JournalReader, CutAtEveryByteLoadsTheWholeRecords) {
   for (size_t size = 0; size <= bytes.size(); ++size) {
     write_file(raw, bytes.substr(0, size));
     const Follower follower = read();
-    ASSERT_EQ(follower.steps, first(size < points_from ? 0 : (size - points_from) / kPointBytes)) << size;
-    for (const Damage& damage : follower.damage) ASSERT_EQ(damage.kind, Damage::Kind::kTornTail) << size;
+    ASSERT_EQ(follower.steps, first(size < points_from ? 0 : (size - points_from) / kPointBytes))
+        << size;
+    for (const Damage& damage : follower.damage)
+      ASSERT_EQ(damage.kind, Damage::Kind::kTornTail) << size;
   }
 }
 
@@ -100,7 +104,8 @@ TEST_F(JournalReader, AFlippedBitCostsOneRecordAndIsLocated) {
     const Follower follower = read(WriterState::kMayBeAlive);
     ASSERT_THAT(follower.steps, testing::ElementsAre(0, 1, 2, 3, 5, 6, 7, 8, 9));
     ASSERT_EQ(follower.damage.size(), 1U);
-    ASSERT_THAT(follower.damage[0].describe(), HasSubstr(fmt::format("{}: offset {}", raw.string(), fifth)));
+    ASSERT_THAT(follower.damage[0].describe(),
+                HasSubstr(fmt::format("{}: offset {}", raw.string(), fifth)));
   }
 }
 
@@ -183,7 +188,8 @@ TEST_F(JournalReader, SealingWhatADeadWriterLeftDropsOnlyUnusedSpace) {
   EXPECT_EQ(unseal(File::open_existing(sealed).value()), used);
 }
 
-RC_GTEST_FIXTURE_PROP(JournalReader, SealingIsExactWhateverTheBytes, (const std::string& garbage, uint16_t at)) {
+RC_GTEST_FIXTURE_PROP(JournalReader, SealingIsExactWhateverTheBytes,
+                      (const std::string& garbage, uint16_t at)) {
   log(*rc::gen::inRange(0, 300));
   journal.document(DocumentKind::kEvent, garbage);
   std::string bytes = read_file(raw);

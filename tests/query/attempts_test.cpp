@@ -18,7 +18,9 @@ class Attempts : public testing::Test, public test::ScratchRuns {
   }
 
   std::string curve() {
-    return sql("SELECT attempt, value, min(step), max(step), count(*) FROM metrics WHERE key = 'loss' GROUP BY 1, 2");
+    return sql(
+        "SELECT attempt, value, min(step), max(step), count(*) FROM metrics WHERE key = 'loss' "
+        "GROUP BY 1, 2");
   }
 };
 
@@ -41,16 +43,22 @@ TEST_F(Attempts, ALaterAttemptThatGoesFurtherBackSupersedesBoth) {
 TEST_F(Attempts, WithoutStepsEachKeyIsSupersededOnItsOwn) {
   launch(0, 1, 0).log("a", 1, 1).log("a", 5, 1).log("b", 5, 1).log("system/x", 5, 1);
   launch(0, 1, 10).log("a", 3, 2).log("system/x", 5, 2);
-  EXPECT_EQ(sql("SELECT key, step, value FROM metrics"), "a 1 1|a 3 2|b 5 1|system/x 5 1|system/x 5 2");
+  EXPECT_EQ(sql("SELECT key, step, value FROM metrics"),
+            "a 1 1|a 3 2|b 5 1|system/x 5 1|system/x 5 2");
 }
 
 TEST_F(Attempts, AnAttachedProcessSupersedesNothing) {
   launch(0, 1, 0).train(0, 1000, 1).end();
   journal::Header late = remote_rank(0, 1, 10);
   late.attach = true;
-  ScriptedJournal(directory(), late).begin_step(0).log("acc", 500, 5).log("acc", 200, 2).end(Outcome::kFailed);
+  ScriptedJournal(directory(), late)
+      .begin_step(0)
+      .log("acc", 500, 5)
+      .log("acc", 200, 2)
+      .end(Outcome::kFailed);
   EXPECT_EQ(curve(), "1 1 0 1000 1001");
-  EXPECT_EQ(sql("SELECT status, attempts, summary FROM runs"), R"(finished 1 {"acc":5.0,"loss":1.0})");
+  EXPECT_EQ(sql("SELECT status, attempts, summary FROM runs"),
+            R"(finished 1 {"acc":5.0,"loss":1.0})");
 }
 
 TEST_F(Attempts, ClocksThatDisagreeDoNotMixThem) {
@@ -87,14 +95,19 @@ TEST_F(Attempts, AnotherWorldSizeIsAnotherAttempt) {
 
 TEST_F(Attempts, TheLastValueOfTheLowestRankWins) {
   launch(1, 2, 5).document(DocumentKind::kMetadata, R"({"a": 1, "b": 1})").log("x", 9, 1);
-  launch(0, 2, 0).document(DocumentKind::kMetadata, R"({"a": 7})")
-      .document(DocumentKind::kMetadata, R"({"a": 0})").log("x", 8, 7).log("x", 8, 0);
+  launch(0, 2, 0)
+      .document(DocumentKind::kMetadata, R"({"a": 7})")
+      .document(DocumentKind::kMetadata, R"({"a": 0})")
+      .log("x", 8, 7)
+      .log("x", 8, 0);
   EXPECT_EQ(sql("SELECT metadata, summary FROM runs"), R"({"a":0,"b":1} {"x":0.0})");
 }
 
 TEST_F(Attempts, StatusIsTheFirstCauseEvenOnAClockThatIsAhead) {
   launch(0, 3, 0).end(Outcome::kTerminated);
-  launch(1, 3, 0).document(DocumentKind::kEvent,
+  launch(1, 3, 0)
+      .document(
+          DocumentKind::kEvent,
           R"({"name": "exception", "data": {"class": "RuntimeError", "message": "Connection reset by peer"}})")
       .end(Outcome::kFailed);
   launch(2, 3, 300).end(Outcome::kFailed);
@@ -110,7 +123,11 @@ TEST_F(Attempts, OnlyALongSilenceMeansLost) {
 }
 
 TEST_F(Attempts, APhaseThatRepeatsInAStepShowsItsSum) {
-  launch(0, 1, 0).begin_step(0).span("forward", 0, 0.25).span("forward", 0, 0.5).span("forward", 1, 1);
+  launch(0, 1, 0)
+      .begin_step(0)
+      .span("forward", 0, 0.25)
+      .span("forward", 0, 0.5)
+      .span("forward", 1, 1);
   EXPECT_EQ(sql("SELECT step, value FROM metrics WHERE key = 'phase/forward'"), "0 0.75|1 1");
 }
 

@@ -19,9 +19,11 @@ TEST(Progress, CountsTokensBatchesAndSamples) {
 }
 
 TEST(Progress, ShowsTheEpochUnderWayAndItsBatches) {
-  EXPECT_EQ(shown("3ep", {.epoch = 0, .batch = 0, .batch_in_epoch = 0, .batches_per_epoch = 5}), "[epoch=1/3][batch=0/5]");
+  EXPECT_EQ(shown("3ep", {.epoch = 0, .batch = 0, .batch_in_epoch = 0, .batches_per_epoch = 5}),
+            "[epoch=1/3][batch=0/5]");
   EXPECT_EQ(shown("3ep", {.epoch = 0, .batch = 1, .batch_in_epoch = 1}), "[epoch=1/3][batch=1]");
-  EXPECT_EQ(shown("3ep", {.epoch = 0, .batch = 5, .batch_in_epoch = 5, .batches_per_epoch = 5}), "[epoch=1/3][batch=5/5]");
+  EXPECT_EQ(shown("3ep", {.epoch = 0, .batch = 5, .batch_in_epoch = 5, .batches_per_epoch = 5}),
+            "[epoch=1/3][batch=5/5]");
   EXPECT_EQ(shown("3ep", {.epoch = 2, .batch = 11, .batch_in_epoch = 1}), "[epoch=3/3][batch=1/5]");
   EXPECT_EQ(shown("3ep", {.epoch = 2, .batch = 12, .batch_in_epoch = 1}), "[epoch=3/3][batch=1/5]");
   EXPECT_EQ(shown("3ep", {.epoch = 3, .batch = 15, .batch_in_epoch = 0}), "[epoch=3/3][batch=0/5]");

@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 // A real disk with faults that the test switches on and off.
 class FaultyDisk final : public Disk {
  public:
-  std::unique_ptr<journal::Segment> create_segment(const fs::path& journal, uint32_t number) override {
+  std::unique_ptr<journal::Segment> create_segment(const fs::path& journal,
+                                                   uint32_t number) override {
     hung.wait(true);
     if (full) throw std::system_error(ENOSPC, std::generic_category(), journal.string());
     if (mapped) return create_mapped_segment(journal, number);
@@ -63,11 +64,14 @@ class Recording : public testing::Test, public test::ScratchRuns {
   }
 
   void log(int64_t count, const char* key = "x") {
-    for (int64_t i = 0; i < count; ++i, ++logged) recorder->log(std::array{Metric(key, logged)}, logged);
+    for (int64_t i = 0; i < count; ++i, ++logged)
+      recorder->log(std::array{Metric(key, logged)}, logged);
   }
 
   void log_until_recording_resumes() {
-    for (int tries = 0; tries < 200 && sql("SELECT count(*) > 0 FROM metrics WHERE key = 'after'") == "0"; ++tries) {
+    for (int tries = 0;
+         tries < 200 && sql("SELECT count(*) > 0 FROM metrics WHERE key = 'after'") == "0";
+         ++tries) {
       log(1, "after");
       std::this_thread::sleep_for(50ms);
     }
@@ -76,7 +80,8 @@ class Recording : public testing::Test, public test::ScratchRuns {
 
   void expect_every_point_stored_or_counted() {
     recorder->finish(0);
-    EXPECT_EQ(sql("SELECT (SELECT count(*) FROM metrics WHERE value = step) + dropped, dropped > 0, status FROM runs"),
+    EXPECT_EQ(sql("SELECT (SELECT count(*) FROM metrics WHERE value = step) + dropped, dropped > "
+                  "0, status FROM runs"),
               std::to_string(logged) + " 1 finished");
   }
 
@@ -162,7 +167,8 @@ TEST_F(Recording, ThreadsThatLogOneKeyLoseNothing) {
       });
     }
   }
-  EXPECT_EQ(sql("SELECT (SELECT count(*) FROM all_metrics), (SELECT count(*) FROM metrics)"), "80000 20000");
+  EXPECT_EQ(sql("SELECT (SELECT count(*) FROM all_metrics), (SELECT count(*) FROM metrics)"),
+            "80000 20000");
 }
 
 TEST_F(Recording, AFollowerEndsUpWithWhatAFreshReaderSees) {
@@ -197,10 +203,12 @@ TEST_F(Recording, OneCallMayHaveThousandsOfKeys) {
   open();
   std::vector<std::string> keys(2000);
   std::vector<Metric> metrics;
-  for (std::string& key : keys) metrics.emplace_back(key = std::to_string(metrics.size()), metrics.size());
+  for (std::string& key : keys)
+    metrics.emplace_back(key = std::to_string(metrics.size()), metrics.size());
   recorder->log(metrics, {});
   recorder->log(metrics, {});
-  EXPECT_EQ(sql("SELECT count(*), max(step) FROM metrics WHERE CAST(key AS REAL) = value"), "4000 1");
+  EXPECT_EQ(sql("SELECT count(*), max(step) FROM metrics WHERE CAST(key AS REAL) = value"),
+            "4000 1");
 }
 
 }  // namespace

@@ -24,8 +24,8 @@ TEST(Redact, HidesSecretsInText) {
 TEST(Redact, LeavesLookAlikes) {
   for (const char* text :
        {"--max_tokens 512 --tokenizer gpt2 --eos-token </s>", "token=50", "https://host:8080/a@b",
-        "git@host:repo", "ssh://git@host/repo", "hf_causal_lm_for_pretraining", "the password is wrong",
-        "--use-auth-token --lr 3", "key=value", "password_file=/run/x"}) {
+        "git@host:repo", "ssh://git@host/repo", "hf_causal_lm_for_pretraining",
+        "the password is wrong", "--use-auth-token --lr 3", "key=value", "password_file=/run/x"}) {
     EXPECT_EQ(redact_text(text), text);
   }
 }
@@ -42,7 +42,8 @@ TEST(Redact, HidesValuesUnderSecretKeys) {
 
 TEST(Redact, HidesWholeWordsOfACommand) {
   EXPECT_EQ(redact_command({"train", "--password=a b;c", "--api-key", "x y", "--lr", "1"}),
-            (std::vector<std::string>{"train", "--password=[redacted]", "--api-key", "[redacted]", "--lr", "1"}));
+            (std::vector<std::string>{"train", "--password=[redacted]", "--api-key", "[redacted]",
+                                      "--lr", "1"}));
 }
 
 RC_GTEST_PROP(Redact, NeverLeaksAPasswordWhateverSurroundsIt, ()) {

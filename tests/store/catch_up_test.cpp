@@ -79,7 +79,8 @@ TEST_F(CatchUp, ARemovedRunIsNotRevivedByACopy) {
 }
 
 TEST_F(CatchUp, ALostNameListCostsOnlyThePointsUpToItsRepeat) {
-  const fs::path raw = journal::raw_path(ScriptedJournal(directory(), remote_rank(0, 1, 0)).train(0, 999, 1).path(), 0);
+  const fs::path raw = journal::raw_path(
+      ScriptedJournal(directory(), remote_rank(0, 1, 0)).train(0, 999, 1).path(), 0);
   std::string bytes = test::read_file(raw);
   bytes[bytes.find("loss")] = 'x';
   test::write_file(raw, bytes);
@@ -89,9 +90,11 @@ TEST_F(CatchUp, ALostNameListCostsOnlyThePointsUpToItsRepeat) {
 
 TEST_F(CatchUp, ANewerJournalStopsItsOwnRunOnly) {
   ScriptedJournal(directory(), remote_rank(0, 1, 0, "old")).end();
-  const fs::path raw = journal::raw_path(ScriptedJournal(directory(), remote_rank(0, 1, 0, "new")).path(), 0);
+  const fs::path raw =
+      journal::raw_path(ScriptedJournal(directory(), remote_rank(0, 1, 0, "new")).path(), 0);
   test::write_file(raw, test::read_file(raw).replace(8, 1, "\x07"));
-  EXPECT_THAT([&] { runs().overview("new"); }, testing::ThrowsMessage<Error>(HasSubstr("format version 7")));
+  EXPECT_THAT([&] { runs().overview("new"); },
+              testing::ThrowsMessage<Error>(HasSubstr("format version 7")));
   EXPECT_EQ(sql("SELECT name FROM runs"), "old");
   EXPECT_THAT(runs().take_warnings(), testing::ElementsAre(HasSubstr(raw.string())));
 }

@@ -15,13 +15,16 @@ constexpr double kSeconds[] = {0.02, 0.3, 0.6, 0.05, 0.08, 5};
 
 class Simulator {
  public:
-  explicit Simulator(const Job& job) : job_(job), random_(job.seed), replicas_(job.ranks / job.stages) {
+  explicit Simulator(const Job& job)
+      : job_(job), random_(job.seed), replicas_(job.ranks / job.stages) {
     for (size_t rank = 0; rank < job.ranks; ++rank) {
-      timings_.ranks.push_back({static_cast<int>(rank), job.stages > 1 ? std::to_string(rank / replicas_) : "",
+      timings_.ranks.push_back({static_cast<int>(rank),
+                                job.stages > 1 ? std::to_string(rank / replicas_) : "",
                                 "node" + std::to_string(rank / 8)});
       device_factors_.push_back(log_normal(job.rank_spread));
     }
-    for (size_t step = 0; step < job.steps; ++step) timings_.steps.push_back({static_cast<int64_t>(step), step == 0});
+    for (size_t step = 0; step < job.steps; ++step)
+      timings_.steps.push_back({static_cast<int64_t>(step), step == 0});
     const Grid zeros(job.ranks, job.steps, 0);
     timings_.step_seconds = zeros;
     timings_.phases = {{"data", Role::kWork, zeros},      {"forward", Role::kWork, zeros},
@@ -45,7 +48,8 @@ class Simulator {
   // Draws one piece of work, and adds it to its phase.
   double work(size_t phase, size_t rank, double share) {
     double taken = kSeconds[phase] * share * device_factors_[rank] * log_normal(job_.noise);
-    if (uniform_(random_) < job_.spike_rate) taken *= 1 + std::min(0.1 / std::sqrt(uniform_(random_)), 10.0);
+    if (uniform_(random_) < job_.spike_rate)
+      taken *= 1 + std::min(0.1 / std::sqrt(uniform_(random_)), 10.0);
     if (step_ < job_.warm_up_steps) taken *= 2 + 3 * uniform_(random_);
     if (job_.stages > 1 && rank / replicas_ == job_.stages - 1) taken *= job_.last_stage_factor;
     for (const SlowRankFault& fault : job_.slow_ranks) {
@@ -62,7 +66,8 @@ class Simulator {
   void run_replica(size_t replica, std::vector<double>& clocks) {
     std::vector<double> shares(job_.microbatches);
     for (double& share : shares) {
-      share = log_normal(step_ >= job_.lengths_from ? job_.length_spread : 0) / static_cast<double>(shares.size());
+      share = log_normal(step_ >= job_.lengths_from ? job_.length_spread : 0) /
+              static_cast<double>(shares.size());
     }
     for (const bool backward : {false, true}) {
       for (const double share : shares) {
@@ -72,9 +77,11 @@ class Simulator {
           const double taken = work(backward ? kBackward : kForward, rank, share);
           input_ready = clocks[rank] = std::max(clocks[rank], input_ready) + taken;
           if (job_.stages > 1) {
-            timings_.passes[step_].push_back({static_cast<uint32_t>(rank), backward, -1, static_cast<float>(taken)});
+            timings_.passes[step_].push_back(
+                {static_cast<uint32_t>(rank), backward, -1, static_cast<float>(taken)});
           }
-          if (job_.gives_work_units && !backward) timings_.work_units(rank, step_) += static_cast<float>(4096 * share);
+          if (job_.gives_work_units && !backward)
+            timings_.work_units(rank, step_) += static_cast<float>(4096 * share);
         }
       }
     }
@@ -91,7 +98,8 @@ class Simulator {
     const double end = std::ranges::max(clocks) + kSeconds[kSync] * log_normal(3 * job_.noise);
     for (size_t rank = 0; rank < job_.ranks; ++rank) {
       double wait = end;
-      for (const size_t phase : {kData, kForward, kBackward, kOptimizer, kCheckpoint}) wait -= seconds(phase, rank);
+      for (const size_t phase : {kData, kForward, kBackward, kOptimizer, kCheckpoint})
+        wait -= seconds(phase, rank);
       seconds(job_.marks_waits ? kSync : kBackward, rank) += static_cast<float>(wait);
       timings_.step_seconds(rank, step_) = static_cast<float>(end);
     }

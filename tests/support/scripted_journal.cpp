@@ -27,7 +27,8 @@ class PlainFile final : public journal::Segment {
 
 }  // namespace
 
-journal::Header remote_rank(int rank, int world_size, double start_seconds, const std::string& run) {
+journal::Header remote_rank(int rank, int world_size, double start_seconds,
+                            const std::string& run) {
   static const int64_t kEpochNs = unix_ns();
   journal::Header header = journal::new_header("default", run);
   header.rank = rank;
@@ -40,15 +41,17 @@ journal::Header remote_rank(int rank, int world_size, double start_seconds, cons
 }
 
 ScriptedJournal::ScriptedJournal(const fs::path& directory, const journal::Header& header)
-    : path_(journal::runs_folder(directory) / journal::run_folder_name(header.project, header.name) /
-            header.folder_name()),
+    : path_(journal::runs_folder(directory) /
+            journal::run_folder_name(header.project, header.name) / header.folder_name()),
       now_ns_(header.start_unix_ns),
       writer_(journal::encode(header), *this) {
   fs::create_directories(path_);
   writer_.open();
 }
 
-std::unique_ptr<journal::Segment> ScriptedJournal::next() { return std::make_unique<PlainFile>(path_, segments_++); }
+std::unique_ptr<journal::Segment> ScriptedJournal::next() {
+  return std::make_unique<PlainFile>(path_, segments_++);
+}
 
 journal::NameList& ScriptedJournal::names(const std::string& name) {
   return names_.try_emplace(name, names_.size() + 1, std::span(&name, 1)).first->second;
@@ -60,18 +63,25 @@ ScriptedJournal& ScriptedJournal::advance(double seconds) {
 }
 
 ScriptedJournal& ScriptedJournal::log(const std::string& key, int64_t step, double value) {
-  writer_.append_points(names(key), {0, journal::kAboutWriter, step, tick()}, 1, [&](size_t) { return value; });
+  writer_.append_points(names(key), {0, journal::kAboutWriter, step, tick()}, 1,
+                        [&](size_t) { return value; });
   return *this;
 }
 
 ScriptedJournal& ScriptedJournal::begin_step(int64_t step) {
-  writer_.append(RecordType::kSpanStart,
-                 journal::SpanStart{.kind = journal::SpanKind::kStep, .step = step, .unix_ns = tick()});
+  writer_.append(
+      RecordType::kSpanStart,
+      journal::SpanStart{.kind = journal::SpanKind::kStep, .step = step, .unix_ns = tick()});
   return *this;
 }
 
-ScriptedJournal& ScriptedJournal::span(const std::string& phase, int64_t step, double seconds, uint8_t flags) {
-  const journal::Span span{.start = {.names = names(phase).id, .flags = flags, .depth = 1, .step = step, .unix_ns = now_ns_},
+ScriptedJournal& ScriptedJournal::span(const std::string& phase, int64_t step, double seconds,
+                                       uint8_t flags) {
+  const journal::Span span{.start = {.names = names(phase).id,
+                                     .flags = flags,
+                                     .depth = 1,
+                                     .step = step,
+                                     .unix_ns = now_ns_},
                            .total = {to_ns(seconds), journal::kAbsent, journal::kAbsent}};
   writer_.append_citing(names(phase), RecordType::kSpan, span);
   return advance(seconds);

@@ -10,7 +10,8 @@
 namespace stepwatch::test {
 
 // The header of a rank on another host, whose clock the test sets.
-journal::Header remote_rank(int rank, int world_size, double start_seconds, const std::string& run = "run");
+journal::Header remote_rank(int rank, int world_size, double start_seconds,
+                            const std::string& run = "run");
 
 // Writes a journal record by record to raw files with no reserved space, and with no threads.
 class ScriptedJournal final : journal::SegmentSupply {

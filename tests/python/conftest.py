@@ -1,0 +1,138 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import stepwatch
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(sys.executable).with_name("stepwatch")
+
+
+class Workspace:
+    """An empty run directory, and the ways in which a user fills and reads it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.dir = folder / "runs"
+        self.program = PROGRAM
+        self._processes = []
+
+    def script(self, code):
+        path = self.folder / f"job{len(list(self.folder.glob('job*.py')))}.py"
+        path.write_text("import os, signal, sys, time\nimport stepwatch\n" + textwrap.dedent(code))
+        return path
+
+    def spawn(self, *command, env=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        process = subprocess.Popen(
+            [str(word) for word in command], env={**os.environ, **(env or {})}, **options
+        )
+        self._processes.append(process)
+        return process
+
+    def start(self, code, *arguments, **options):
+        return self.spawn(sys.executable, self.script(code), *arguments, **options)
+
+    def start_ranks(self, code, count, *arguments):
+        script = self.script(code)
+        return [
+            self.spawn(
+                sys.executable,
+                script,
+                *arguments,
+                env={"RANK": str(rank), "WORLD_SIZE": str(count)},
+            )
+            for rank in range(count)
+        ]
+
+    def wait(self, process, exit_code=0):
+        stdout, stderr = process.communicate(timeout=120)
+        assert process.returncode == exit_code, stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def python(self, code, *arguments, exit_code=0, **options):
+        return self.wait(self.start(code, *arguments, **options), exit_code)
+
+    def cli(self, *arguments, exit_code=0, **options):
+        return self.wait(self.spawn(PROGRAM, *arguments, **options), exit_code)
+
+    def json(self, *arguments, exit_code=0):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not JSON")
+
+        return json.loads(
+            self.cli(*arguments, "--json", exit_code=exit_code).stdout, parse_constant=refuse
+        )
+
+    def rows(self, query, *parameters):
+        return [tuple(row.values()) for row in stepwatch.open(self.dir).sql(query, parameters)]
+
+    def value(self, query, *parameters):
+        [(value,)] = self.rows(query, *parameters)
+        return value
+
+    def field(self, column):
+        """A JSON column of the only run."""
+        return json.loads(self.value(f"select {column} from runs"))
+
+    def until(self, condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.05)
+        return result
+
+    def stop_processes(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+            for pipe in (process.stdin, process.stdout, process.stderr):
+                if pipe:
+                    pipe.close()
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("STEPWATCH_", "SLURM_", "OMPI_")) or name in (
+            "RANK",
+            "WORLD_SIZE",
+            "RUN_NAME",
+        ):
+            monkeypatch.delenv(name)
+    workspace = Workspace(tmp_path)
+    monkeypatch.setenv("STEPWATCH_DIR", str(workspace.dir))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    yield workspace
+    workspace.stop_processes()
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public traces are not in ../shared/data")
+    return folder
