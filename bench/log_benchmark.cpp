@@ -15,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kSteps = 200'000;
 using Values = std::array<double, 10>;
 
 const fs::path& scratch_folder() {
@@ -42,7 +41,7 @@ void bare_mapped_append(benchmark::State& state) {
     Values values;
   };
   const std::vector<Values> rows = random_rows();
-  const size_t bytes = kSteps * sizeof(Record);
+  const size_t bytes = state.max_iterations * sizeof(Record);
   const int file = open((scratch_folder() / "bare").c_str(), O_RDWR | O_CREAT | O_TRUNC, 0600);
   void* const memory = posix_fallocate(file, 0, bytes) == 0
                            ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
@@ -92,10 +91,12 @@ int main(int argc, char** argv) {
   fs::create_directories(scratch_folder());
   for (const auto& [name, function] : {std::pair("bare_mapped_append", &bare_mapped_append),
                                        std::pair("stepwatch_log", &stepwatch_log)}) {
-    benchmark::RegisterBenchmark(name, function)
-        ->Iterations(kSteps)
-        ->Repetitions(15)
-        ->ReportAggregatesOnly();
+    for (const int64_t steps : {200'000, 2'000'000}) {
+      benchmark::RegisterBenchmark(name, function)
+          ->Iterations(steps)
+          ->Repetitions(11)
+          ->ReportAggregatesOnly();
+    }
   }
   benchmark::RunSpecifiedBenchmarks();
   fs::remove_all(scratch_folder());

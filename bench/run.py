@@ -32,14 +32,18 @@ def cpp_log(programs: Path) -> None:
     arguments = ("--benchmark_format=json", "--benchmark_enable_random_interleaving=true")
     report = json.loads(output_of(programs / "log_benchmark", *arguments))
     medians = {
-        result["name"].split("/")[0]: result["real_time"]
+        tuple(result["name"].split("/")[:2]): result["real_time"]
         for result in report["benchmarks"]
         if result["aggregate_name"] == "median"
     }
-    ours, bare = medians["stepwatch_log"], medians["bare_mapped_append"]
-    print(
-        f"C++ log\n  mean    {ours:.0f} ns; bare mapped append {bare:.0f} ns; {ours / bare:.2f} times the cost"
-    )
+    print("C++ log, mean of a tight loop")
+    for steps in (STEPS, 10 * STEPS):
+        ours, bare = (
+            medians[name, f"iterations:{steps}"] for name in ("stepwatch_log", "bare_mapped_append")
+        )
+        print(
+            f"  {steps:9,} steps  {ours:.0f} ns; bare mapped append {bare:.0f} ns; {ours / bare:.2f} times the cost"
+        )
 
 
 def disk(folder: Path) -> None:

@@ -7,6 +7,7 @@ namespace stepwatch::journal {
 namespace {
 
 constexpr size_t kUrgentBytes = 512;
+constexpr size_t kPrefetchDistance = 1024;
 
 // Names are written again within a segment too, so that damage to one copy costs little.
 constexpr size_t kMinRepeatDistance = 16 << 10;
@@ -86,6 +87,10 @@ bool Writer::commit(RecordType type, std::string_view payload) {
   const Frame frame = make_frame(type, payload, cursor_);
   if (memory_ != nullptr) [[likely]] {
     store_last(memory_ + cursor_, std::bit_cast<uint64_t>(frame));
+    // Another core zeroed these pages, and the caller's next lock would wait for each cache miss.
+    const size_t ahead = std::min(cursor_ + kPrefetchDistance, kSegmentBytes - 128);
+    __builtin_prefetch(memory_ + ahead, 1);
+    __builtin_prefetch(memory_ + ahead + 64, 1);
   } else {
     std::memcpy(scratch_.data(), &frame, sizeof frame);
     if (!segment_->write(cursor_, scratch_)) {

@@ -68,12 +68,12 @@ class Writer {
     const size_t size = sizeof head + count * sizeof(double);
     if (!make_room_citing(names, sizeof(Frame) + size)) return false;
     char* payload = payload_space(size);
-    head.names = names.id;
-    std::memcpy(payload, &head, sizeof head);
-    for (size_t i = 0; i < count; ++i) {
-      const double value = value_of(i);
-      std::memcpy(payload + sizeof head + i * sizeof value, &value, sizeof value);
-    }
+    // Word by word: copying the struct would stall on its half-word stores.
+    const auto store = [&](size_t word, auto value) { std::memcpy(payload + 8 * word, &value, 8); };
+    store(0, names.id | uint64_t{static_cast<uint32_t>(head.about)} << 32);
+    store(1, head.step);
+    store(2, head.unix_ns);
+    for (size_t i = 0; i < count; ++i) store(3 + i, double{value_of(i)});
     return commit(RecordType::kPoints, {payload, size});
   }
 

@@ -16,7 +16,7 @@ using journal::kSegmentBytes;
 
 class MappedSegment final : public journal::Segment {
  public:
-  MappedSegment(const File& file, uint32_t number) : Segment(number) {
+  MappedSegment(const File& file, uint32_t number, Pace pace) : Segment(number) {
     if (TEMP_FAILURE_RETRY(::fallocate(file.descriptor(), 0, 0, kSegmentBytes)) != 0) {
       throw std::system_error(errno, std::generic_category(), file.path().string());
     }
@@ -27,6 +27,8 @@ class MappedSegment final : public journal::Segment {
     }
     memory_ = static_cast<char*>(memory);
     ::madvise(memory_, kSegmentBytes, MADV_DONTFORK);
+    // One huge page is quicker to prepare, but is written back whole each time it is touched.
+    if (pace == Pace::kBurst) ::madvise(memory_, kSegmentBytes, MADV_HUGEPAGE);
     prefault(memory_, kSegmentBytes);
   }
 
@@ -57,12 +59,13 @@ class UnmappedSegment final : public journal::Segment {
   File file_;
 };
 
-template <typename Kind>
-std::unique_ptr<journal::Segment> create(const fs::path& journal, uint32_t number) {
+template <typename Kind, typename... Options>
+std::unique_ptr<journal::Segment> create(const fs::path& journal, uint32_t number,
+                                         Options... options) {
   fs::create_directories(journal);
   const fs::path path = journal::raw_path(journal, number);
   try {
-    return std::make_unique<Kind>(File(path, O_RDWR | O_CREAT | O_TRUNC), number);
+    return std::make_unique<Kind>(File(path, O_RDWR | O_CREAT | O_TRUNC), number, options...);
   } catch (const std::system_error&) {
     ::unlink(path.c_str());
     throw;
@@ -71,13 +74,13 @@ std::unique_ptr<journal::Segment> create(const fs::path& journal, uint32_t numbe
 
 class RealDisk final : public Disk {
  public:
-  std::unique_ptr<journal::Segment> create_segment(const fs::path& journal,
-                                                   uint32_t number) override {
+  std::unique_ptr<journal::Segment> create_segment(const fs::path& journal, uint32_t number,
+                                                   Pace pace) override {
     if (filesystem_of(journal) != Filesystem::kInPlace) {
       return create_unmapped_segment(journal, number);
     }
     try {
-      return create_mapped_segment(journal, number);
+      return create_mapped_segment(journal, number, pace);
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::operation_not_supported) throw;
       return create_unmapped_segment(journal, number);
@@ -93,8 +96,9 @@ class RealDisk final : public Disk {
 
 std::shared_ptr<Disk> real_disk() { return std::make_shared<RealDisk>(); }
 
-std::unique_ptr<journal::Segment> create_mapped_segment(const fs::path& journal, uint32_t number) {
-  return create<MappedSegment>(journal, number);
+std::unique_ptr<journal::Segment> create_mapped_segment(const fs::path& journal, uint32_t number,
+                                                        Pace pace) {
+  return create<MappedSegment>(journal, number, pace);
 }
 
 std::unique_ptr<journal::Segment> create_unmapped_segment(const fs::path& journal,

@@ -37,8 +37,8 @@ struct KeyPlan {
     const size_t size = a.size();
     if (size != b.size()) return false;
     if (size < 8 || size > 16) return a == b;
-    return load<uint64_t>(a.data()) == load<uint64_t>(b.data()) &&
-           load<uint64_t>(&a[size - 8]) == load<uint64_t>(&b[size - 8]);
+    return ((load<uint64_t>(a.data()) ^ load<uint64_t>(b.data())) |
+            (load<uint64_t>(&a[size - 8]) ^ load<uint64_t>(&b[size - 8]))) == 0;
   }
 };
 

@@ -28,7 +28,7 @@ class Recorder::Lock {
   }
 
  private:
-  std::mutex& mutex_;
+  LightLock& mutex_;
 };
 
 namespace {
@@ -114,8 +114,9 @@ void Recorder::tick() {
 }
 
 void Recorder::log(std::span<const Metric> metrics, std::optional<int64_t> step) {
+  const int64_t now = unix_ns();
   const Lock lock(*this);
-  append_points(metrics, {step_for_log(step), unix_ns()});
+  append_points(metrics, {step_for_log(step), now});
 }
 
 Stamp Recorder::stamp(std::optional<int64_t> step) {

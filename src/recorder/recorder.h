@@ -10,6 +10,7 @@
 
 #include "recorder/documents.h"
 #include "recorder/key_table.h"
+#include "recorder/light_lock.h"
 #include "recorder/notice.h"
 #include "recorder/open_spans.h"
 #include "recorder/output.h"
@@ -98,7 +99,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   const bool strict_;
   const std::shared_ptr<Disk> disk_;
 
-  std::mutex mutex_;
+  LightLock mutex_;
   std::unique_ptr<Session> session_;  // null once finished, and in a child until it records
   bool finished_;
   Warnings warnings_;

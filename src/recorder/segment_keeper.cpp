@@ -13,6 +13,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr uint32_t kMaxUnsealed = 16;
+
 // Threads made within its life leave all signals to the job's own threads.
 class SignalsBlocked {
  public:
@@ -70,6 +72,8 @@ std::unique_ptr<journal::Segment> SegmentKeeper::next() {
     failure_ = journal_.string() + ": the disk does not answer";
   }
   if (!spare_) return nullptr;
+  const auto now = Clock::now();
+  pace_ = now - std::exchange(last_turnover_, now) < kTick ? Pace::kBurst : Pace::kSteady;
   current_memory_ = spare_->memory();
   current_number_ = spare_->number();
   changed_.notify_all();
@@ -143,9 +147,10 @@ void SegmentKeeper::reserve_segments(const std::function<void()>& on_tick) {
 
 void SegmentKeeper::reserve_spare(std::unique_lock<std::mutex>& lock) {
   const uint32_t number = created_;
+  const Pace pace = pace_;
   lock.unlock();
   std::unique_ptr<journal::Segment> segment;
-  std::string failure = attempt([&] { segment = disk_->create_segment(journal_, number); });
+  std::string failure = attempt([&] { segment = disk_->create_segment(journal_, number, pace); });
   lock.lock();
   if (segment) ++created_;
   spare_ = std::move(segment);
@@ -170,6 +175,11 @@ void SegmentKeeper::seal_segments(const std::function<void()>& errand) {
   for (uint32_t number = 0;; ++number) {
     changed_.wait(lock, [&] { return number < sealable_ || !reserving_; });
     if (number >= sealable_) return;
+    // Sealing costs more CPU than logging does, so it lets a burst pass first.
+    while (!closing_ && sealable_ - number < kMaxUnsealed &&
+           Clock::now() < last_turnover_ + kTick) {
+      changed_.wait_until(lock, last_turnover_ + kTick);
+    }
     lock.unlock();
     // One that cannot be sealed now stays raw and readable, and a reader seals it later.
     attempt([&] { disk_->seal_segment(journal_, number); });

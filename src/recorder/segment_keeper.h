@@ -63,7 +63,9 @@ class SegmentKeeper final : public journal::SegmentSupply,
   uint32_t current_number_ = 0;
   uint32_t created_ = 0;
   uint32_t sealable_ = 0;  // segments below this number are written no more
+  std::chrono::steady_clock::time_point last_turnover_;
   std::string failure_;
+  Pace pace_ = Pace::kSteady;
   bool closing_ = false;
   bool reserving_ = true;
   int threads_ = 0;

@@ -14,11 +14,11 @@ using namespace std::chrono_literals;
 // A real disk with faults that the test switches on and off.
 class FaultyDisk final : public Disk {
  public:
-  std::unique_ptr<journal::Segment> create_segment(const fs::path& journal,
-                                                   uint32_t number) override {
+  std::unique_ptr<journal::Segment> create_segment(const fs::path& journal, uint32_t number,
+                                                   Pace pace) override {
     hung.wait(true);
     if (full) throw std::system_error(ENOSPC, std::generic_category(), journal.string());
-    if (mapped) return create_mapped_segment(journal, number);
+    if (mapped) return create_mapped_segment(journal, number, pace);
     return std::make_unique<FlakySegment>(create_unmapped_segment(journal, number), *this);
   }
 
