@@ -7,6 +7,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 export LLVM_VERSION := 22
+export CCACHE_BASEDIR := $(CURDIR)
 
 VENV := .venv
 BIN := $(VENV)/bin

@@ -15,16 +15,20 @@ constexpr double kMildEffectWithFewPeers = 0.045;
 constexpr double kClearEffect = 0.08;
 constexpr double kClearEffectOnSharedCpus = 0.18;
 constexpr double kGrossEffect = 0.4;
+constexpr double kBeyondNeighbours = 0.6;
 
 constexpr size_t kStepsForClearEffect = 5;
 constexpr size_t kStepsForMildEffect = 30;
 constexpr size_t kStepsOnceOver = 10;
 constexpr size_t kStepsOnSharedCpus = 12;
+constexpr size_t kStepsOfOnePlacement = 50;
 constexpr size_t kWarmUpSteps = 25;
 
 constexpr double kLeastShareOfStep = 0.015;
 constexpr double kLeastShareOfRunOnceOver = 0.005;
+constexpr double kLeastShareOfWorst = 0.05;
 constexpr double kLeastExcessSeconds = 200e-6;
+constexpr double kBriefSeconds = 2;
 
 class Judge {
  public:
@@ -58,7 +62,17 @@ class Judge {
   bool is_blameworthy(const Episode& episode) const {
     const double effect = effect_of(episode.rank, thinned(steps_of(episode), 2000));
     return effect >= least_effect(episode) && is_long_enough(episode) && is_costly(episode) &&
-           stands_out(episode, effect) && is_own_change(episode, effect);
+           !may_be_neighbours(episode, effect) && stands_out(episode, effect) &&
+           is_own_change(episode, effect);
+  }
+
+  double seconds_lost_in(const Episode& episode) const {
+    const Indexes steps = thinned(steps_of(episode), 2000);
+    const auto average = [&](const Grid& grid) {
+      return mean(sample_of(workload_, grid, {&episode.rank, 1}, steps));
+    };
+    return (average(workload_.own) - average(expected_)) *
+           static_cast<double>(episode.last - episode.first);
   }
 
  private:
@@ -99,6 +113,22 @@ class Judge {
     const double total = excess * static_cast<double>(excesses.size());
     return excess >= kLeastExcessSeconds && winsorized_mean(shares) >= kLeastShareOfStep &&
            (is_ongoing(episode) || total >= kLeastShareOfRunOnceOver * run_seconds_);
+  }
+
+  // Code runs up to half as long again while something else uses the same core or cache. That
+  // passes in moments or, among ranks that share CPUs, when the scheduler next moves them.
+  bool may_be_neighbours(const Episode& episode, double effect) const {
+    if (workload_.timings.cpu_seconds.empty() || effect >= kBeyondNeighbours) return false;
+    const auto steps = steps_of(episode);
+    const size_t total = workload_.judged.size();
+    double seconds = 0;
+    for (const size_t step : steps) seconds += workload_.step_seconds[step];
+    const bool is_brief = seconds < kBriefSeconds && steps.size() * 4 < total;
+    const bool is_one_placement =
+        workload_.shares_cpus &&
+        (!is_ongoing(episode) || steps.size() < std::min(kStepsOfOnePlacement, total / 2));
+    return (is_brief || is_one_placement) &&
+           (effect < kClearEffectOnSharedCpus || !is_off_cpu(episode.rank, thinned(steps, 200)));
   }
 
   // Healthy ranks differ lastingly too, and the slowest of many is some way out.
@@ -164,8 +194,15 @@ class Judge {
 std::vector<SlowRank> find_slow_ranks(const Workload& workload, const Grid& expected) {
   const Judge judge(workload, expected);
   std::vector<SlowRank> slow_ranks;
-  for (Episode episode : find_episodes(workload, judge.scores())) {
-    if (!judge.is_blameworthy(episode)) continue;
+  std::vector<Episode> episodes = find_episodes(workload, judge.scores());
+  std::erase_if(episodes, [&](const Episode& episode) { return !judge.is_blameworthy(episode); });
+  Sample worst(workload.rank_count());
+  for (const Episode& episode : episodes) {
+    worst[episode.rank] = std::max(worst[episode.rank], judge.seconds_lost_in(episode));
+  }
+  for (const Episode& episode : episodes) {
+    // A trifle beside the rank's real fault must not date it.
+    if (judge.seconds_lost_in(episode) < kLeastShareOfWorst * worst[episode.rank]) continue;
     if (slow_ranks.empty() || slow_ranks.back().rank != episode.rank) {
       slow_ranks.push_back({episode.rank, {}, {}});
     }
