@@ -2,6 +2,7 @@
 # make demo     train a small model in four processes, slow one, and diagnose it
 # make test     all tests and checks
 # make bench    the benchmarks
+# make accuracy precision and recall of the diagnosis on simulated jobs
 # make format   rewrite the sources in the project's style
 
 PYTHON ?= python3
@@ -15,11 +16,12 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 llvm_tool = $(shell command -v $(1)-$(LLVM_VERSION) || echo $(1))
 CXX_SOURCES = $(shell find include src tests bench examples -name '*.cpp' -o -name '*.h')
 
-.PHONY: all demo test test-cpp test-sanitized test-python lint bench format clean developer-build
+.PHONY: all demo test test-cpp test-sanitized test-python lint bench accuracy format clean developer-build
 .NOTPARALLEL:
 
 all: build/release/build.ninja
-	@cmake --build build/release -j $(JOBS) --target stepwatch_program stepwatch python_recorder python_reader
+	@cmake --build build/release -j $(JOBS) --target stepwatch_program stepwatch-agent stepwatch \
+	  python_recorder python_reader
 	@cmake --install build/release >/dev/null
 
 demo: all $(VENV)/.demo
@@ -47,6 +49,9 @@ lint: developer-build
 
 bench: developer-build
 	@$(BIN)/python bench/run.py build/release/bench
+
+accuracy: developer-build
+	@build/release/bench/accuracy
 
 format: $(VENV)/.test
 	@$(call llvm_tool,clang-format) -i $(CXX_SOURCES)

@@ -1,4 +1,7 @@
 find_package(benchmark REQUIRED)
 
+add_executable(accuracy accuracy.cpp)
+target_link_libraries(accuracy PRIVATE stepwatch_test_support)
+
 add_executable(log_benchmark log_benchmark.cpp)
 target_link_libraries(log_benchmark PRIVATE stepwatch benchmark::benchmark)

@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import agent_cost
 import log_latency
 import stepwatch
 import workload
@@ -24,7 +25,8 @@ def python_log(folder: Path) -> None:
         print(f"Python log, {title}")
         for label, mine, other in zip(("median", "p99"), ours, theirs, strict=True):
             print(
-                f"  {label:6}  {mine:.2f} µs; JSON line {other:.2f} µs; {other / mine:.1f} times faster"
+                f"  {label:6}  {mine:.2f} µs; JSON line {other:.2f} µs; "
+                f"{other / mine:.1f} times faster"
             )
 
 
@@ -42,7 +44,8 @@ def cpp_log(programs: Path) -> None:
             medians[name, f"iterations:{steps}"] for name in ("stepwatch_log", "bare_mapped_append")
         )
         print(
-            f"  {steps:9,} steps  {ours:.0f} ns; bare mapped append {bare:.0f} ns; {ours / bare:.2f} times the cost"
+            f"  {steps:9,} steps  {ours:.0f} ns; bare mapped append {bare:.0f} ns; "
+            f"{ours / bare:.2f} times the cost"
         )
 
 
@@ -51,7 +54,11 @@ def disk(folder: Path) -> None:
         for step, row in enumerate(workload.rows(STEPS)):
             run.log(row, step)
     start = time.perf_counter()
-    points = stepwatch.open(folder).sql("select sum(count) n from summaries").to_dicts()[0]["n"]
+    points = (
+        stepwatch.open(folder)
+        .sql("select sum(count) n from summaries where key not like 'system/%'")
+        .to_dicts()[0]["n"]
+    )
     seconds = time.perf_counter() - start
     journals, index = (
         sum(path.stat().st_blocks * 512 for path in (folder / part).rglob("*")) / points
@@ -71,9 +78,16 @@ def memory(folder: Path) -> None:
         print(f"  {mib:.1f} MiB after {steps:,} steps")
 
 
+def agent(folder: Path) -> None:
+    print(f"Agent, with {agent_cost.RANKS} ranks")
+    for label, spool in (("direct", False), ("spooled", True)):
+        percent, mib, left = agent_cost.measure(folder / label, spool)
+        print(f"  {label:7}  {percent:.2f}% of a core, {mib:.1f} MiB; left with its job: {left}")
+
+
 def main() -> None:
     cpp_log(Path(sys.argv[1]))
-    for benchmark in (python_log, disk, memory):
+    for benchmark in (python_log, disk, memory, agent):
         with tempfile.TemporaryDirectory() as folder:
             benchmark(Path(folder))
 

@@ -5,6 +5,7 @@ others wait for it, and stepwatch has to tell the cause from the victims.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -28,7 +29,7 @@ WORLD_SIZE = 4
 BATCH = 512
 CLASSES = 3
 WIDTHS = [2, 256, 256, CLASSES]
-SHAPES = [(inputs + 1, outputs) for inputs, outputs in zip(WIDTHS, WIDTHS[1:], strict=False)]
+SHAPES = [(inputs + 1, outputs) for inputs, outputs in itertools.pairwise(WIDTHS)]
 PARAMETERS = sum(rows * columns for rows, columns in SHAPES)
 LEARNING_RATE = 0.1
 MOMENTUM = 0.9
@@ -123,10 +124,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     fault = f"rank {options.slow_rank} is slowed in forward from step {options.slow_from}"
-    print(
-        f"Training in {WORLD_SIZE} processes; {'no rank is slowed' if options.slow_rank is None else fault}.",
-        flush=True,
-    )
+    plan = "no rank is slowed" if options.slow_rank is None else fault
+    print(f"Training in {WORLD_SIZE} processes; {plan}.", flush=True)
     context = multiprocessing.get_context("spawn")
     shared = context.RawArray("f", WORLD_SIZE * PARAMETERS)
     barrier = context.Barrier(WORLD_SIZE)

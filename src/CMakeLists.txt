@@ -11,12 +11,13 @@ target_include_directories(stepwatch_base PUBLIC . ../include ${XXHASH_INCLUDE_D
 target_compile_definitions(stepwatch_base PUBLIC STEPWATCH_VERSION="${PROJECT_VERSION}")
 
 add_part(journal stepwatch_base PkgConfig::zstd)
-add_part(recorder stepwatch_journal)
+add_part(recorder stepwatch_journal ${CMAKE_DL_LIBS})
+add_part(agent stepwatch_recorder)
 add_part(importers stepwatch_journal ${CSV_LIBRARY})
 add_part(store stepwatch_journal SQLite::SQLite3)
 add_part(analysis stepwatch_base)
 add_part(query stepwatch_store stepwatch_analysis)
-add_part(cli stepwatch_query stepwatch_importers)
+add_part(cli stepwatch_query stepwatch_importers stepwatch_agent)
 
 # The column codec's loops are written to be vectorised.
 set_source_files_properties(journal/columns.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
@@ -28,6 +29,10 @@ if(SKBUILD)
   set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
 endif()
 install(TARGETS stepwatch_program)
+
+# The recorder looks for the agent beside the library or extension that holds it.
+add_executable(stepwatch-agent agent/main.cpp)
+target_link_libraries(stepwatch-agent PRIVATE stepwatch_agent)
 
 # Code that installs exit and signal handlers must never be unloaded.
 set(resident_library LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
@@ -41,6 +46,7 @@ target_link_libraries(stepwatch PRIVATE stepwatch_recorder)
 target_link_options(stepwatch PRIVATE ${resident_library})
 if(NOT SKBUILD)
   install(TARGETS stepwatch EXPORT stepwatch)
+  install(TARGETS stepwatch-agent DESTINATION ${CMAKE_INSTALL_LIBDIR})
   install(EXPORT stepwatch NAMESPACE stepwatch:: FILE stepwatchConfig.cmake
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/stepwatch)
   install(DIRECTORY ../include/stepwatch TYPE INCLUDE)
@@ -61,5 +67,6 @@ if(STEPWATCH_PYTHON)
 
   add_extension(recorder stepwatch_recorder)
   add_extension(reader stepwatch_query)
+  install(TARGETS stepwatch-agent DESTINATION ${STEPWATCH_PYTHON_DIR}/stepwatch)
   install(DIRECTORY ../python/stepwatch DESTINATION ${STEPWATCH_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
 endif()

@@ -5,7 +5,7 @@ include(GoogleTest)
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(stepwatch_test_support STATIC ${support})
 target_include_directories(stepwatch_test_support PUBLIC .)
-target_link_libraries(stepwatch_test_support PUBLIC stepwatch_query stepwatch_recorder)
+target_link_libraries(stepwatch_test_support PUBLIC stepwatch_query stepwatch_agent)
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(stepwatch_tests ${tests})

@@ -37,7 +37,7 @@ def fields_of(value: Any) -> Iterable[tuple[Any, Any]] | None:
     argparse = sys.modules.get("argparse")
     is_namespace = isinstance(value, argparse.Namespace) if argparse else False
     if is_namespace or isinstance(value, SimpleNamespace) or hasattr(kind, "model_fields"):
-        return vars(value).items()
+        return dict(vars(value)).items()
     return None
 
 
@@ -93,7 +93,7 @@ class JsonConverter:
         return f"{type(value).__name__} of shape {list(shape)}"
 
     def _describe(self, value: Any) -> str:
-        kind = type(value)
+        kind: Any = type(value)
         # A model prints at length, and the default form holds only an address.
         unprintable = kind.__repr__ is object.__repr__ and kind.__str__ is object.__str__
         opaque = unprintable or callable(value) or isinstance(value, Iterator)
@@ -134,6 +134,29 @@ class JsonConverter:
                 break
             result.append(self.convert(item))
         return result
+
+
+def convert_table(columns: Iterable[Any], rows: Any) -> dict[str, Any]:
+    """Rows may be sequences, dicts, bare values for one column, or a DataFrame's."""
+    names = list(columns)
+    converter = JsonConverter()
+    kept: list[Any] = []
+    total = len(rows)
+    for row in rows[names].itertuples(index=False) if hasattr(rows, "itertuples") else rows:
+        if len(kept) >= MAX_ITEMS or converter.exhausted:
+            break
+        if isinstance(row, Mapping):
+            cells = [row.get(name) for name in names]
+        else:
+            cells = [row] if isinstance(row, str) or not isinstance(row, Iterable) else list(row)
+        if len(cells) != len(names):
+            raise ValueError(f"row {len(kept)} has {len(cells)} cells for {len(names)} columns")
+        kept.append([converter.convert(cell) for cell in cells])
+    return {
+        "columns": [to_text(name) for name in names],
+        "rows": kept,
+        "omitted_rows": total - len(kept),
+    }
 
 
 def _number(value: float) -> float | str:

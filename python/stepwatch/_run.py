@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Literal, SupportsFloat, SupportsIndex
 
-from stepwatch import _process_end
+from stepwatch import _process_end, _stacks
 from stepwatch._device_values import MAX_PENDING, PendingValue, PendingValues, is_on_device
 from stepwatch._errors import Error
 from stepwatch._exceptions import describe_exception, exit_code_for, is_failure
-from stepwatch._json_values import MAX_ITEMS, JsonConverter, dumps
+from stepwatch._json_values import JsonConverter, convert_table, dumps
 from stepwatch._metrics import SortedValues
 from stepwatch._recorder import Recorder
 from stepwatch._scalars import to_count, to_float, to_text
@@ -69,6 +69,7 @@ class Run(Recorder):
         if self._active:
             _open_runs.add(self)
             _process_end.watch(_flush_open_runs)
+            _stacks.offer_stacks()
             self._record_links()
 
     def step(
@@ -126,23 +127,14 @@ class Run(Recorder):
         name = to_text(name)
         if self._ignores(name):
             return
-        converter = JsonConverter()
         try:
-            table = {"name": name, "columns": [to_text(column) for column in columns]}
-            total = len(rows)
-            kept: list[Any] = []
-            for row in rows:
-                if len(kept) >= MAX_ITEMS or converter.exhausted:
-                    break
-                cells = [row.get(column) for column in columns] if isinstance(row, Mapping) else row
-                kept.append([converter.convert(cell) for cell in cells])
+            table = convert_table(columns, rows)
         except Exception as error:
-            self._reject(1, "table", f"table '{name}' needs a list of rows: {to_text(error)}")
+            self._reject(1, "table", f"table '{name}' is not recorded: {to_text(error)}")
             return
-        omitted = total - len(kept)
         at = None if step is None else self._count("step", step)
-        self._event("table", dumps({**table, "rows": kept, "omitted_rows": omitted}), at)
-        if omitted:
+        self._event("table", dumps({"name": name, **table}), at)
+        if omitted := table["omitted_rows"]:
             self._reject(omitted, "size", f"table '{name}' is too large, and its last rows are cut")
 
     def define_metric(
@@ -299,6 +291,7 @@ def init(
     stage: int | str | None = None,
     max_duration: str | None = None,
     ignore_keys: Iterable[str] | None = None,
+    log_interval: float = 1.0,
     strict: bool = False,
     attach: bool = False,
 ) -> Run:
@@ -315,6 +308,7 @@ def init(
         stage: Marks ranks that do the same work; ranks are compared only within a stage.
         max_duration: Where training ends: "3ep", "500ba", "2000000tok" or "80000sp".
         ignore_keys: Shell globs for keys that are not to be recorded.
+        log_interval: Seconds between the agent's flushes, and its shipments from a spool.
         strict: Raise `stepwatch.Error` for what cannot be recorded, instead of warning.
         attach: Add to an existing run without opening a new attempt.
     """
@@ -336,6 +330,7 @@ def init(
         "stage": checked("stage", stage, to_text),
         "max_duration": checked("max_duration", max_duration, to_text),
         "ignore_keys": checked("ignore_keys", ignore_keys, _to_texts, []),
+        "log_interval": checked("log_interval", log_interval, _to_seconds, 1.0),
         "strict": bool(strict),
         "attach": bool(attach),
     }
@@ -357,6 +352,10 @@ def _attach(project: str, name: str, directory: str, rank: int) -> Run:
 
 def _to_texts(values: Iterable[object]) -> list[str]:
     return [to_text(value) for value in ([values] if isinstance(values, str) else values)]
+
+
+def _to_seconds(value: Any) -> float:
+    return round(float(value) * 1e6) / 1e6  # fails for NaN and the infinities
 
 
 def _to_int32(value: Any) -> int:

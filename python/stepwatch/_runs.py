@@ -61,10 +61,11 @@ class Runs:
             columns[name] = Reals(numbers, present)
         return Table(columns)
 
-    def diagnose(self, run: str) -> dict[str, Any]:
+    def diagnose(self, run: str, *, gpu_hour_price: float | None = None) -> dict[str, Any]:
         """What `stepwatch diagnose --json` prints."""
+        price = None if gpu_hour_price is None else float(gpu_hour_price)
         diagnosis: dict[str, Any] = json.loads(
-            _after_warning(self._reader.diagnose(self._directory, to_text(run)))
+            _after_warning(self._reader.diagnose(self._directory, to_text(run), price))
         )
         return diagnosis
 

@@ -28,8 +28,17 @@ Sample CostModel::step_seconds(const Scenario& scenario) const {
   Sample seconds(workload_.step_count());
   for (size_t step = 0; step < seconds.size(); ++step) {
     seconds[step] = overhead_[step] + critical_path(scenario, step);
+    if (!scenario.saved_seconds.empty()) {
+      seconds[step] = std::max(seconds[step] - scenario.saved_seconds[step], 0.01 * seconds[step]);
+    }
   }
   return seconds;
+}
+
+bool CostModel::replays_pipeline() const {
+  const auto& passes = workload_.timings.passes;
+  return !passes.empty() && replay_pipeline(workload_, passes[passes.size() / 2],
+                                            [](const Pass& pass) { return pass.seconds; });
 }
 
 double CostModel::critical_path(const Scenario& scenario, size_t step) const {

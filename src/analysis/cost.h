@@ -10,6 +10,7 @@ struct Scenario {
   Grid own;
   // In these steps all of a rank's microbatches take the same time.
   std::vector<bool> even_microbatches{};
+  Sample saved_seconds{};  // taken out of each step as a whole
 };
 
 struct Cost {
@@ -27,6 +28,10 @@ class CostModel {
 
   // The steps as they ran.
   const Sample& actual_step_seconds() const { return actual_; }
+
+  // What each step held besides the ranks' work and their waiting for each other's.
+  const Sample& overhead_seconds() const { return overhead_; }
+  bool replays_pipeline() const;
 
  private:
   double critical_path(const Scenario& scenario, size_t step) const;

@@ -12,13 +12,13 @@
 #include "analysis/change_point.h"
 #include "analysis/expectation.h"
 #include "analysis/phase_shares.h"
+#include "analysis/unexplained_waits.h"
 #include "analysis/wording.h"
 
 namespace stepwatch::analysis {
 namespace {
 
 constexpr double kLeastSlowdown = 1.05;
-constexpr double kSlowdownWorthANote = 1.25;
 constexpr double kLeastSpread = 0.05;
 constexpr double kLeastSpreadOnSharedCpus = 0.2;
 constexpr double kLeastCorrelation = 0.75;
@@ -219,13 +219,8 @@ void find_data_imbalance(const Workload& workload, const CostModel& model, Scena
     scenario = evened_out(workload, scenario, onset);
     return;
   }
-  if (cost.slowdown >= kSlowdownWorthANote && !workload.shares_cpus) {
-    diagnosis.notes.push_back(fmt::format(
-        "{}, and steps take {} longer than with even work. Nothing ties that to the data, so it "
-        "may be pauses such as garbage collection. To tell, time forward and backward apart, or "
-        "give each step its work_units.",
-        capitalized(rotation), percent(cost.slowdown - 1)));
-  }
+  if (auto note = note_unexplained_waits(workload, scenario, cost.slowdown))
+    diagnosis.notes.push_back(std::move(*note));
 }
 
 }  // namespace stepwatch::analysis

@@ -1,95 +1,68 @@
 #include "analysis/diagnose.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "analysis/data_imbalance.h"
-#include "analysis/expectation.h"
-#include "analysis/slow_rank_findings.h"
-#include "analysis/stage_imbalance.h"
-#include "analysis/wording.h"
-#include "base/text.h"
+#include "analysis/crash.h"
+#include "analysis/divergence.h"
+#include "analysis/flight_hang.h"
+#include "analysis/goodput.h"
+#include "analysis/hang.h"
+#include "analysis/hardware.h"
+#include "analysis/speed.h"
 
 namespace stepwatch::analysis {
 namespace {
 
-constexpr size_t kLeastSteps = 5;
-
-// Why the ranks cannot be compared, if they cannot.
-std::optional<std::string> obstacle_to_comparing(const Workload& workload) {
-  if (workload.step_count() == 0) {
-    return "No steps were timed, so speed cannot be judged. Wrap each step in `run.step(n)` and "
-           "its parts in `run.phase(name)`.";
-  }
-  if (workload.rank_count() == 1) {
-    return "Only one rank timed its steps, so there is no other to compare it with.";
-  }
-  if (workload.own_phases.empty()) {
-    return "Only whole steps were timed. They are equally long on every rank of a synchronous job, "
-           "so a slow rank cannot be told from those that wait for it. Time own work with "
-           "`run.phase(name)` and collectives with `run.phase(name, wait=True)`.";
-  }
-  if (workload.judged.size() < kLeastSteps) {
-    return fmt::format("Only {} can be judged so far; comparing ranks takes {} or more.",
-                       counted(workload.judged.size(), "step"), kLeastSteps);
-  }
-  return std::nullopt;
+double slowdown_from(double lost_seconds, double total_seconds) {
+  return lost_seconds > 0 && total_seconds > lost_seconds
+             ? total_seconds / (total_seconds - lost_seconds)
+             : 1;
 }
 
-void note_limits(const Workload& workload, std::vector<std::string>& notes) {
-  const std::vector<Phase>& phases = workload.timings.phases;
-  for (const size_t hidden : workload.hidden_waits) {
-    notes.push_back(fmt::format(
-        "Ranks seem to wait for each other{}, so that time was not counted as own work and a rank "
-        "that is slow there cannot be told. Mark the collective with `wait=True`.",
-        in_phase(name_of(phases[hidden]))));
+// A hang usually ends in timeouts or a kill, which are then no crash of their own. A node that has
+// gone is the reverse: the others' waiting is no hang.
+std::optional<Finding> find_incident(const AttemptRecord& attempt) {
+  const auto cause = find_first_cause(attempt.ranks);
+  const bool node_has_gone = cause && attempt.ranks[*cause].status == Status::kLost;
+  auto hang = node_has_gone ? std::nullopt : find_hang(attempt);
+  return hang ? hang : find_crash(attempt);
+}
+
+void add_incidents(const RunRecord& run, Diagnosis& diagnosis) {
+  const double total = diagnosis.goodput.total();
+  double lost = 0;
+  for (size_t i = 0; i < run.attempts.size(); ++i) {
+    auto finding = find_incident(run.attempts[i]);
+    if (!finding) continue;
+    finding->lost_seconds = std::max(finding->lost_seconds, seconds_lost_after(run.attempts, i));
+    finding->slowdown = slowdown_from(finding->lost_seconds, total);
+    if (run.attempts.size() > 1) {
+      finding->evidence.push_back(
+          fmt::format("This was in attempt {} of {}.", i + 1, run.attempts.size()));
+    }
+    lost += finding->lost_seconds;
+    diagnosis.findings.push_back(std::move(*finding));
   }
-  if (workload.hidden_waits.empty() &&
-      std::ranges::count(phases, Phase::Role::kWait, &Phase::role) == 0) {
-    notes.emplace_back(
-        "No phase is marked as a wait. If one holds a collective, a rank that is slow in that "
-        "phase cannot be told from those that wait for it. Mark collectives with `wait=True`.");
-  }
-  if (workload.shares_cpus) {
-    notes.emplace_back(
-        "The ranks compete for CPUs. Their waits for one are left out, and a rank "
-        "less than 20% slower than its peers cannot be told.");
-  }
-  if (std::ranges::any_of(workload.stages, [](auto& stage) { return stage.ranks.size() == 1; })) {
-    notes.emplace_back(
-        "A rank that is alone in its stage is compared with its own early steps, so "
-        "one that was slow from the start looks like a heavy stage.");
-  }
+  diagnosis.slowdown *= slowdown_from(lost, total);
 }
 
 }  // namespace
 
-Diagnosis diagnose(const Timings& timings) {
-  Diagnosis diagnosis{.ranks = timings.ranks.size(), .steps = timings.steps.size()};
-  Workload workload(timings);
-  if (const auto obstacle = obstacle_to_comparing(workload)) {
-    diagnosis.notes.push_back(*obstacle);
-    return diagnosis;
+Diagnosis diagnose(const RunRecord& run) {
+  const bool has_only_dumps = run.timings.steps.empty() && !run.flight.dumps.empty();
+  Diagnosis diagnosis = has_only_dumps ? Diagnosis{} : diagnose_speed(run.timings);
+  for (Finding& finding : diagnosis.findings) {
+    if (finding.kind == kind::kSlowRank) add_hardware_evidence(run.hardware, finding);
   }
-  diagnosis.compared_ranks = true;
-  const Indexes starved = count_starvation_as_work(workload);
-  const Grid expected = expected_own_work(workload);
-  const CostModel model(workload);
-
-  // Each cause is looked for in what is left once the ones before it are repaired.
-  Scenario scenario{workload.own};
-  diagnosis.findings = explain_slow_ranks(workload, expected, find_slow_ranks(workload, expected),
-                                          starved, model, scenario);
-  if (auto finding = find_stage_imbalance(workload, model, scenario)) {
+  diagnosis.goodput = measure_goodput(run.attempts, diagnosis.slowdown);
+  add_incidents(run, diagnosis);
+  find_flight_hang(run.flight, diagnosis);
+  if (auto finding = run.loss ? find_divergence(*run.loss) : std::nullopt)
     diagnosis.findings.push_back(std::move(*finding));
-  }
-  find_data_imbalance(workload, model, scenario, diagnosis);
-
-  if (!diagnosis.findings.empty()) {
-    diagnosis.slowdown =
-        cost_between(model.actual_step_seconds(), model.step_seconds(scenario)).slowdown;
-  }
+  std::ranges::move(find_hardware_faults(run.hardware), std::back_inserter(diagnosis.findings));
   std::ranges::stable_sort(diagnosis.findings, std::greater{}, &Finding::lost_seconds);
-  note_limits(workload, diagnosis.notes);
   return diagnosis;
 }
 

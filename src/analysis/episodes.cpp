@@ -7,11 +7,12 @@
 namespace stepwatch::analysis {
 namespace {
 
-constexpr std::array kLevels{0.02F, 0.035F, 0.06F, 0.1F, 0.17F, 0.3F, 0.5F};
+constexpr std::array kLevels{0.02F, 0.035F, 0.06F, 0.1F, 0.17F, 0.3F, 0.5F, 1.0F};
 // The share of healthy jobs in which chance may pass for an episode.
 constexpr double kFalseAlarmRate = 1e-4;
 // However clean the other ranks are, any step can be hit by something.
 constexpr double kLeastChance = 0.004;
+constexpr double kEvidenceOfAnEnd = 35;
 
 // The weight of evidence, as a log likelihood ratio, that one step gives for a fault.
 struct Weights {
@@ -25,10 +26,38 @@ struct Weights {
   double below;
 };
 
-struct Candidate {
-  Episode episode;
-  double evidence;
+// How the scores of a typical rank wander.
+struct Noise {
+  double spread = 0;
+  double steps_per_draw = 1;  // how many steps carry the evidence of one independent step
 };
+
+// From the changes over one step and over many, of which a fault's onset disturbs only a few.
+Noise measure_noise(const Workload& workload, const Grid& scores) {
+  constexpr double kLeastCorrelation = 0.25;
+  constexpr double kMostCorrelation = 0.96;
+  const size_t lag = std::min<size_t>(40, workload.judged.size() / 5);
+  if (lag < 4) return {};
+  Indexes ranks(workload.rank_count());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  Indexes places(workload.judged.size() - lag);
+  std::iota(places.begin(), places.end(), 0);
+  const auto spread_over = [&](size_t distance) {
+    Sample changes;
+    for (const size_t rank : thinned(ranks, 32)) {
+      for (const size_t place : thinned(places, 500)) {
+        const double change =
+            scores(rank, workload.judged[place + distance]) - scores(rank, workload.judged[place]);
+        if (!std::isnan(change)) changes.push_back(std::abs(change));
+      }
+    }
+    return median(std::move(changes)) / 0.954;  // the median of |a - b|, in standard deviations
+  };
+  const double spread = spread_over(lag);
+  const double correlation = std::min(1 - std::pow(spread_over(1) / spread, 2), kMostCorrelation);
+  if (!(correlation >= kLeastCorrelation)) return {spread};
+  return {spread, (1 + correlation) / (1 - correlation)};
+}
 
 class LevelTest {
  public:
@@ -61,7 +90,7 @@ class LevelTest {
   }
 
   // A cumulative sum of evidence that restarts at 0; each rise to a peak is a candidate.
-  void scan(size_t rank, double needed, std::vector<Candidate>& found) const {
+  void scan(size_t rank, double needed, std::vector<Episode>& found) const {
     if (chance_ >= 0.5) return;
     const Weights weights(chance_);
     double sum = 0;
@@ -75,11 +104,10 @@ class LevelTest {
         peak = sum;
         episode.last = i + 1;
       }
-      if (sum > 0 && sum > peak - 2 * needed && i + 1 < count) continue;
+      if (sum > 0 && sum > peak - kEvidenceOfAnEnd && i + 1 < count) continue;
       if (peak >= needed) {
-        if (const double local = evidence_for(episode); local >= needed) {
-          found.push_back({episode, local});
-        }
+        episode.evidence = evidence_for(episode);
+        if (episode.evidence >= needed) found.push_back(episode);
       }
       sum = peak = 0;
       episode.first = i + 1;
@@ -114,36 +142,20 @@ class LevelTest {
   double chance_;
 };
 
-// Where levels disagree about a stretch, the one with most evidence dates it best.
-void keep_strongest(std::vector<Candidate> candidates, std::vector<Episode>& episodes) {
-  // Among equals the highest level, which noise before the onset is least likely to reach.
-  std::ranges::reverse(candidates);
-  std::ranges::stable_sort(candidates, std::greater{}, &Candidate::evidence);
-  std::vector<Episode> kept;
-  for (const Candidate& candidate : candidates) {
-    const auto overlaps = [&](const Episode& other) {
-      return candidate.episode.first < other.last && other.first < candidate.episode.last;
-    };
-    if (std::ranges::none_of(kept, overlaps)) kept.push_back(candidate.episode);
-  }
-  std::ranges::sort(kept, {}, &Episode::first);
-  episodes.insert(episodes.end(), kept.begin(), kept.end());
-}
-
 }  // namespace
 
-std::vector<Episode> find_episodes(const Workload& workload, const Grid& scores) {
+std::vector<std::vector<Episode>> find_episodes(const Workload& workload, const Grid& scores) {
+  constexpr double kReachOfNoise = 4.5;  // in standard deviations
   const auto chances = static_cast<double>(workload.rank_count() * workload.judged.size());
   const double needed = std::log(chances / kFalseAlarmRate);
-  std::vector<std::vector<Candidate>> candidates(workload.rank_count());
+  const Noise noise = measure_noise(workload, scores);
+  std::vector<std::vector<Episode>> episodes(workload.rank_count());
   for (const float level : kLevels) {
     const LevelTest test(workload, scores, level);
-    for (size_t rank = 0; rank < candidates.size(); ++rank) {
-      test.scan(rank, needed, candidates[rank]);
-    }
+    const double repeats = level < kReachOfNoise * noise.spread ? noise.steps_per_draw : 1;
+    for (size_t rank = 0; rank < episodes.size(); ++rank)
+      test.scan(rank, needed * repeats, episodes[rank]);
   }
-  std::vector<Episode> episodes;
-  for (auto& of_rank : candidates) keep_strongest(std::move(of_rank), episodes);
   return episodes;
 }
 

@@ -11,11 +11,12 @@ struct Episode {
   size_t rank;
   size_t first;  // places in Workload::judged
   size_t last;   // one past the end
+  double evidence = 0;
 };
 
 // `scores` is log(own work / expected). The test assumes nothing about the shape of the noise: for
 // each of several levels it compares how often the rank scores above that level with how often
-// the other ranks do. Episodes come by rank, then in order, and do not overlap.
-std::vector<Episode> find_episodes(const Workload& workload, const Grid& scores);
+// the other ranks do. Returns each rank's episodes, in which the levels overlap.
+std::vector<std::vector<Episode>> find_episodes(const Workload& workload, const Grid& scores);
 
 }  // namespace stepwatch::analysis

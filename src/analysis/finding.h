@@ -12,6 +12,13 @@ namespace kind {
 inline constexpr std::string_view kSlowRank = "slow_rank";
 inline constexpr std::string_view kStageImbalance = "stage_imbalance";
 inline constexpr std::string_view kDataImbalance = "data_imbalance";
+inline constexpr std::string_view kInputBound = "input_bound";
+inline constexpr std::string_view kSlowNetwork = "slow_network";
+inline constexpr std::string_view kSlowdown = "slowdown";
+inline constexpr std::string_view kHang = "hang";
+inline constexpr std::string_view kCrash = "crash";
+inline constexpr std::string_view kDivergence = "divergence";
+inline constexpr std::string_view kHardware = "hardware";
 }  // namespace kind
 
 struct Finding {
@@ -26,7 +33,28 @@ struct Finding {
   std::string advice{};
 };
 
+// Seconds, which add up to the run's wall time.
+struct Goodput {
+  double productive = 0;
+  double startup = 0;
+  double checkpoint = 0;
+  double wasted_progress = 0;
+  double recovery = 0;
+  // These four make up "other".
+  double eval = 0;
+  double slow_steps = 0;
+  double stalls = 0;
+  double outside_steps = 0;
+  bool has_steps = false;
+
+  double other() const { return eval + slow_steps + stalls + outside_steps; }
+  double total() const {
+    return productive + startup + checkpoint + wasted_progress + recovery + other();
+  }
+};
+
 struct Diagnosis {
+  Goodput goodput{};
   double slowdown = 1;
   std::vector<Finding> findings;  // the costliest first
   std::vector<std::string> notes;

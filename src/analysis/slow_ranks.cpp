@@ -75,6 +75,15 @@ class Judge {
            static_cast<double>(episode.last - episode.first);
   }
 
+  // A small lasting offset, or a few unlucky steps, can stretch an episode far past the fault.
+  bool is_core_of(const Episode& inner, const Episode& outer) const {
+    if (inner.first <= outer.first || inner.first >= outer.last) return false;
+    const double before =
+        effect_of(outer.rank, thinned(steps_of({outer.rank, outer.first, inner.first}), 500));
+    return before < effect_of(inner.rank, thinned(steps_of(inner), 500)) / 3 &&
+           seconds_lost_in(inner) > seconds_lost_in(outer) / 2;
+  }
+
  private:
   double effect_of(size_t rank, std::span<const size_t> steps) const {
     return winsorized_mean(sample_of(workload_, scores_, {&rank, 1}, steps));
@@ -96,7 +105,7 @@ class Judge {
     const size_t total = workload_.judged.size();
     if (workload_.shares_cpus && length < std::min(kStepsOnSharedCpus, total / 2)) return false;
     if (is_ongoing(episode)) return length >= kStepsForClearEffect;
-    const bool is_warm_up = episode.first == 0 && length <= kWarmUpSteps && length * 2 < total;
+    const bool is_warm_up = episode.first == 0 && length <= kWarmUpSteps && length * 3 < total;
     return length >= kStepsOnceOver && !is_warm_up;
   }
 
@@ -170,11 +179,11 @@ class Judge {
     return typical(cpu, {&rank, 1}) - typical(cpu, peers) < excess / 3;
   }
 
-  // With one peer, that peer getting faster looks the same as this rank getting slower.
+  // Its peers getting faster looks the same as this rank getting slower. Among many peers that
+  // takes more than a warm-up's worth of earlier steps to believe.
   bool is_own_change(const Episode& episode, double effect) const {
-    if (workload_.stage_of(episode.rank).ranks.size() > 2 || episode.first < kStepsForClearEffect) {
-      return true;
-    }
+    const bool has_one_peer = workload_.stage_of(episode.rank).ranks.size() <= 2;
+    if (episode.first < (has_one_peer ? kStepsForClearEffect : kWarmUpSteps)) return true;
     const auto typical = [&](std::span<const size_t> steps) {
       return median(sample_of(workload_, workload_.own, {&episode.rank, 1}, thinned(steps, 500)));
     };
@@ -189,20 +198,43 @@ class Judge {
   double run_seconds_;
 };
 
+// One rank's episodes that are worth reporting, in order and without overlap.
+std::vector<Episode> choose_episodes(const Judge& judge, std::vector<Episode> candidates) {
+  std::erase_if(candidates, [&](const Episode& episode) { return !judge.is_blameworthy(episode); });
+  // Where levels disagree about a stretch, the one with most evidence dates it best, and among
+  // equals the highest, which noise before the onset is least likely to reach.
+  std::ranges::reverse(candidates);
+  std::ranges::stable_sort(candidates, std::greater{}, &Episode::evidence);
+  std::vector<Episode> kept;
+  double worst = 0;
+  for (const Episode& episode : candidates) {
+    const auto overlaps = [&](const Episode& other) {
+      return episode.first < other.last && other.first < episode.last;
+    };
+    const auto is_its_core = [&](const Episode& other) { return judge.is_core_of(other, episode); };
+    if (std::ranges::any_of(kept, overlaps) || std::ranges::any_of(candidates, is_its_core))
+      continue;
+    kept.push_back(episode);
+    worst = std::max(worst, judge.seconds_lost_in(episode));
+  }
+  // A trifle beside the rank's real fault must not date it.
+  std::erase_if(kept, [&](const Episode& episode) {
+    return judge.seconds_lost_in(episode) < kLeastShareOfWorst * worst;
+  });
+  std::ranges::sort(kept, {}, &Episode::first);
+  return kept;
+}
+
 }  // namespace
 
 std::vector<SlowRank> find_slow_ranks(const Workload& workload, const Grid& expected) {
   const Judge judge(workload, expected);
   std::vector<SlowRank> slow_ranks;
-  std::vector<Episode> episodes = find_episodes(workload, judge.scores());
-  std::erase_if(episodes, [&](const Episode& episode) { return !judge.is_blameworthy(episode); });
-  Sample worst(workload.rank_count());
-  for (const Episode& episode : episodes) {
-    worst[episode.rank] = std::max(worst[episode.rank], judge.seconds_lost_in(episode));
+  std::vector<Episode> episodes;
+  for (std::vector<Episode>& of_rank : find_episodes(workload, judge.scores())) {
+    std::ranges::copy(choose_episodes(judge, std::move(of_rank)), std::back_inserter(episodes));
   }
   for (const Episode& episode : episodes) {
-    // A trifle beside the rank's real fault must not date it.
-    if (judge.seconds_lost_in(episode) < kLeastShareOfWorst * worst[episode.rank]) continue;
     if (slow_ranks.empty() || slow_ranks.back().rank != episode.rank) {
       slow_ranks.push_back({episode.rank, {}, {}});
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/change_point.h"
 #include "analysis/phase_shares.h"
 #include "analysis/wording.h"
 #include "base/text.h"
@@ -14,22 +15,57 @@ namespace {
 // Layers come in whole numbers, so stages are never quite equal.
 constexpr double kHeavyRatio = 1.15;
 constexpr double kHeavyRatioOnSharedCpus = 1.3;
+constexpr double kWorthBalancing = 1.12;
 constexpr double kLeastSlowdown = 1.04;
+
+// The judged step from which a stage that used to keep up has been heavy.
+std::optional<size_t> find_onset(const Workload& workload, const Grid& own) {
+  std::vector<Sample> work(workload.stages.size());
+  for (size_t i = 0; i < work.size(); ++i) {
+    const Indexes ranks = thinned(workload.stages[i].ranks, 7);
+    for (const size_t step : workload.judged)
+      work[i].push_back(median(sample_of(workload, own, ranks, {&step, 1})));
+  }
+  std::optional<Rise> largest;
+  for (const Sample& of_stage : work) {
+    Sample ratios;
+    for (size_t i = 0; i < of_stage.size(); ++i) {
+      Sample others;
+      for (const Sample& other : work) {
+        if (&other != &of_stage && other[i] > 0) others.push_back(other[i]);
+      }
+      const double ratio = std::log(of_stage[i] / median(std::move(others)));
+      ratios.push_back(std::isfinite(ratio) ? ratio : 0);
+    }
+    const auto rise = find_lasting_rise(ratios, std::log(kHeavyRatio) / 2);
+    if (rise && rise->before < std::log(kHeavyRatio) && rise->after >= std::log(kHeavyRatio) &&
+        (!largest || rise->after > largest->after)) {
+      largest = rise;
+    }
+  }
+  return largest ? std::optional(largest->at) : std::nullopt;
+}
 
 }  // namespace
 
 std::optional<Finding> find_stage_imbalance(const Workload& workload, const CostModel& model,
                                             Scenario& scenario) {
   if (workload.stages.size() < 2) return std::nullopt;
-  const Indexes steps = thinned(workload.judged, 200);
+  const auto began = find_onset(workload, scenario.own);
+  const size_t onset = began ? workload.judged[*began] : 0;
+  const Indexes steps = thinned(std::span(workload.judged).subspan(began.value_or(0)), 200);
   Sample work;
   for (const Stage& stage : workload.stages) {
     work.push_back(typical(workload, scenario.own, {thinned(stage.ranks, 32), steps}));
   }
   Sample sorted = work;
   std::ranges::sort(sorted);
-  const double usual = sorted[(sorted.size() - 1) / 2];
-  const double heavy_from = usual * (workload.shares_cpus ? kHeavyRatioOnSharedCpus : kHeavyRatio);
+  const double heavy_ratio = workload.shares_cpus ? kHeavyRatioOnSharedCpus : kHeavyRatio;
+  double usual = sorted[(sorted.size() - 1) / 2];
+  // Most stages may be the heavy ones.
+  if (sorted.back() < usual * heavy_ratio && sorted.back() >= mean(work) * kWorthBalancing)
+    usual = sorted.front();
+  const double heavy_from = usual * heavy_ratio;
   if (sorted.front() <= 0 || sorted.back() < heavy_from) return std::nullopt;
 
   Scenario balanced = scenario;
@@ -41,12 +77,14 @@ std::optional<Finding> find_stage_imbalance(const Workload& workload, const Cost
     if (work[i] >= heavy_from) heavy_names.push_back(workload.stages[i].name);
     for (const size_t rank : workload.stages[i].ranks) {
       (work[i] >= heavy_from ? heavy : others).ranks.push_back(rank);
-      for (size_t step = 0; step < workload.step_count(); ++step) {
-        balanced.own(rank, step) *= static_cast<float>(even_share / work[i]);
+      // Work that a stage gained later was not taken from the others.
+      const double target = began ? std::min(work[i], usual) : even_share;
+      for (size_t step = onset; step < workload.step_count(); ++step) {
+        balanced.own(rank, step) *= static_cast<float>(target / work[i]);
       }
     }
   }
-  const Cost cost = cost_between(model.step_seconds(scenario), model.step_seconds(balanced));
+  const Cost cost = cost_between(model.step_seconds(scenario), model.step_seconds(balanced), onset);
   if (cost.slowdown < kLeastSlowdown) return std::nullopt;
 
   const double excess = sorted.back() - usual;
@@ -55,7 +93,7 @@ std::optional<Finding> find_stage_imbalance(const Workload& workload, const Cost
   Finding finding{
       .kind = kind::kStageImbalance,
       .phase = dominant_phase(shares, excess),
-      .since_step = workload.timings.steps[0].number,
+      .since_step = workload.timings.steps[onset].number,
       .slowdown = cost.slowdown,
       .lost_seconds = cost.lost_seconds,
       .advice =
@@ -76,7 +114,14 @@ std::optional<Finding> find_stage_imbalance(const Workload& workload, const Cost
                                          format_duration(sorted.back()), format_duration(usual)));
   if (const auto phases = describe_phases(shares, excess)) finding.evidence.push_back(*phases);
   const auto [fastest, slowest] = std::ranges::minmax(by_rank);
-  if (by_rank.size() == 1) {
+  if (began) {
+    finding.evidence.push_back(
+        fmt::format("It kept up with the other stages until step {}.", *finding.since_step));
+    finding.advice =
+        "A layout does not change by itself. Check the hosts of this stage for throttling and "
+        "other "
+        "processes, and the code for work that begins at that step.";
+  } else if (by_rank.size() == 1) {
     finding.evidence.emplace_back(
         "The stage has one rank, so a device that was slow from the start would look the same.");
   } else if (one && fastest > 0) {

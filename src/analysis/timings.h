@@ -65,6 +65,8 @@ struct Timings {
   Grid step_seconds;  // with the time before the step; NaN where the rank did not complete it
   std::vector<Phase> phases;  // in the order in which they occur in a step
 
+  bool steps_repeat = false;
+
   // Each may be empty.
   Grid cpu_seconds;             // within own work
   Grid run_queue_seconds;       // within own work

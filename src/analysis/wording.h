@@ -24,6 +24,10 @@ inline std::string in_phase(const std::optional<std::string>& phase) {
   return (phase == kBetweenStepsName ? " " : " in ") + *phase;
 }
 
+inline std::string host_name(const Rank& rank) {
+  return rank.host.empty() ? "its host" : "host " + rank.host;
+}
+
 inline std::string percent(double fraction) {
   return fmt::format("{:.{}f}%", 100 * fraction, std::abs(fraction) < 0.0995 ? 1 : 0);
 }

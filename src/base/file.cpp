@@ -11,6 +11,8 @@
 #include <random>
 #include <system_error>
 
+#include "base/text.h"
+
 namespace stepwatch {
 namespace {
 
@@ -22,7 +24,7 @@ namespace {
 
 File::File(fs::path path, int flags)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) throw_errno(path_);
+  if (!descriptor_) throw_errno(path_);
 }
 
 std::optional<File> File::open_existing(const fs::path& path) {
@@ -35,19 +37,13 @@ std::optional<File> File::open_existing(const fs::path& path) {
   }
 }
 
-File& File::operator=(File&& other) noexcept {
-  std::swap(path_, other.path_);
-  std::swap(descriptor_, other.descriptor_);
-  return *this;
-}
-
-File::~File() {
-  if (descriptor_ >= 0) ::close(descriptor_);
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
 }
 
 size_t File::size() const {
   struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) throw_errno(path_);
+  if (::fstat(descriptor(), &status) != 0) throw_errno(path_);
   return static_cast<size_t>(status.st_size);
 }
 
@@ -57,7 +53,7 @@ size_t File::read_at(size_t offset, size_t count, std::string& out) const {
   size_t done = 0;
   while (done < count) {
     const ssize_t got = TEMP_FAILURE_RETRY(::pread(
-        descriptor_, out.data() + start + done, count - done, static_cast<off_t>(offset + done)));
+        descriptor(), out.data() + start + done, count - done, static_cast<off_t>(offset + done)));
     if (got < 0) throw_errno(path_);
     if (got == 0) break;
     done += static_cast<size_t>(got);
@@ -69,7 +65,7 @@ size_t File::read_at(size_t offset, size_t count, std::string& out) const {
 void File::write_at(size_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t put = TEMP_FAILURE_RETRY(
-        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+        ::pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset)));
     if (put < 0) throw_errno(path_);
     bytes.remove_prefix(static_cast<size_t>(put));
     offset += static_cast<size_t>(put);
@@ -78,7 +74,7 @@ void File::write_at(size_t offset, std::string_view bytes) const {
 
 void File::sync() const {
   // EINVAL: this kind of file, such as a folder on some filesystems, has nothing to flush.
-  if (::fsync(descriptor_) != 0 && errno != EINVAL) throw_errno(path_);
+  if (::fsync(descriptor()) != 0 && errno != EINVAL) throw_errno(path_);
 }
 
 AtomicFile::AtomicFile(fs::path path)
@@ -172,6 +168,22 @@ Filesystem filesystem_of(const fs::path& path) {
     default:
       return Filesystem::kCopyOnWrite;
   }
+}
+
+std::optional<fs::path> private_local_folder() {
+  for (const std::string& parent :
+       {environment("TMPDIR").value_or("/var/tmp"), std::string("/var/tmp")}) {
+    const fs::path folder = fs::path(parent) / fmt::format("stepwatch-{}", getuid());
+    ::mkdir(folder.c_str(), S_IRWXU);
+    // Others can write beside it, so it must be a real folder and this user's.
+    struct stat status{};
+    if (::lstat(folder.c_str(), &status) == 0 &&
+        (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | S_IRWXU) &&
+        status.st_uid == getuid() && filesystem_of(folder) != Filesystem::kNetwork) {
+      return folder;
+    }
+  }
+  return std::nullopt;
 }
 
 std::string random_id() {

@@ -11,6 +11,25 @@ namespace stepwatch {
 
 namespace fs = std::filesystem;
 
+// Closes a descriptor, if it is one.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
 // An open file. Failures throw std::system_error naming the path.
 class File {
  public:
@@ -18,12 +37,7 @@ class File {
   // Nothing if the file does not exist.
   static std::optional<File> open_existing(const fs::path& path);
 
-  File(File&& other) noexcept
-      : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
-  File& operator=(File&& other) noexcept;
-  ~File();
-
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return descriptor_.get(); }
   const fs::path& path() const { return path_; }
   size_t size() const;
 
@@ -34,7 +48,7 @@ class File {
 
  private:
   fs::path path_;
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 // A file that appears under its name whole and durable, or not at all.
@@ -73,6 +87,10 @@ enum class Filesystem {
 
 // Of `path`, or of its nearest ancestor that exists.
 Filesystem filesystem_of(const fs::path& path);
+
+// A folder on a local disk that is this user's alone, under TMPDIR or /var/tmp. For clusters,
+// where the home folder is on the network too.
+std::optional<fs::path> private_local_folder();
 
 // 32 hexadecimal digits.
 std::string random_id();

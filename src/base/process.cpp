@@ -12,8 +12,8 @@
 
 namespace stepwatch {
 
-std::optional<ProcessStat> read_process_stat(int pid) {
-  const auto text = read_small_file(fmt::format("/proc/{}/stat", pid));
+std::optional<ProcessStat> read_process_stat(int pid, const std::string& proc) {
+  const auto text = read_small_file(fmt::format("{}/{}/stat", proc, pid));
   // The command name may hold spaces and brackets; the numbered fields follow its last ')'.
   const size_t name_end = text ? text->rfind(')') : std::string::npos;
   if (name_end == std::string::npos) return std::nullopt;
@@ -25,7 +25,10 @@ std::optional<ProcessStat> read_process_stat(int pid) {
   return ProcessStat{.state = fields[0][0],
                      .parent_pid = static_cast<int>(field(4)),
                      .threads = static_cast<int>(field(20)),
-                     .start_ticks = field(22)};
+                     .start_ticks = field(22),
+                     .cpu_ticks = field(14) + field(15) + field(16) + field(17),
+                     .resident_pages = field(24),
+                     .wait_status = static_cast<int>(field(52))};
 }
 
 Machine this_machine() {

@@ -33,12 +33,17 @@ struct ProcessStat {
   int parent_pid = 0;
   int threads = 0;
   uint64_t start_ticks = 0;
+  uint64_t cpu_ticks = 0;  // of all threads, and of the children that it has waited for
+  uint64_t resident_pages = 0;
+  int wait_status = 0;  // once it has exited
+
+  bool is_stopped() const { return state == 'T' || state == 't'; }
 
   // A main thread that left before the others is a zombie too, while its process lives on.
   bool has_exited() const { return state == 'X' || (state == 'Z' && threads <= 1); }
 };
 
-std::optional<ProcessStat> read_process_stat(int pid);
+std::optional<ProcessStat> read_process_stat(int pid, const std::string& proc = "/proc");
 
 Machine this_machine();
 ProcessId this_process();

@@ -40,9 +40,12 @@ void check_journal(const fs::path& path, Tally& tally) {
   try {
     const auto header = journal::read_header(path);
     journal::Offset offset;
-    journal::read_journal(path, offset, WriterState::kMayBeAlive, visitor);
-    if (!header || ended ||
-        liveness(header->machine, header->process, header->start_unix_ns) == Liveness::kDead) {
+    const bool arriving = fs::exists(journal::arriving_marker(path));
+    journal::read_journal(
+        path, offset, arriving ? WriterState::kBeingShipped : WriterState::kMayBeAlive, visitor);
+    if (!arriving &&
+        (!header || ended ||
+         liveness(header->machine, header->process, header->start_unix_ns) == Liveness::kDead)) {
       journal::read_journal(path, offset, WriterState::kGone, visitor);
     }
     if (!header && records > 0 && !journal::read_header(path)) {

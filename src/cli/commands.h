@@ -22,6 +22,8 @@ struct Arguments {
   std::string path;
   std::optional<std::string> project;
   bool force = false;
+  std::optional<double> gpu_hour_price;
+  std::optional<std::string> spool;
 };
 
 using Command = int (*)(query::Runs&, const Arguments&);
@@ -36,6 +38,7 @@ int diagnose_run(query::Runs& runs, const Arguments& arguments);
 int run_query(query::Runs& runs, const Arguments& arguments);
 int import_run(query::Runs& runs, const Arguments& arguments);
 int check_journals(query::Runs& runs, const Arguments& arguments);
+int sync_spool(query::Runs& runs, const Arguments& arguments);
 int remove_runs(query::Runs& runs, const Arguments& arguments);
 
 }  // namespace stepwatch::cli

@@ -23,7 +23,7 @@ std::string verdict_of(const Json& diagnosis) {
 }  // namespace
 
 int diagnose_run(query::Runs& runs, const Arguments& arguments) {
-  const Json diagnosis = runs.diagnosis(arguments.run);
+  const Json diagnosis = runs.diagnosis(arguments.run, arguments.gpu_hour_price);
   if (arguments.json) {
     print_json(diagnosis);
     return 0;
@@ -37,6 +37,7 @@ int diagnose_run(query::Runs& runs, const Arguments& arguments) {
     print_line();
     print_finding(finding, true);
   }
+  print_goodput(diagnosis["goodput"]);
   if (!diagnosis["notes"].empty()) print_line();
   for (const Json& note : diagnosis["notes"]) print_wrapped("Note: ", note.get<std::string>());
   return 0;

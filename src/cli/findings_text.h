@@ -7,4 +7,6 @@ namespace stepwatch::cli {
 // One finding of `diagnose --json`, as its first lines or with its evidence and advice too.
 void print_finding(const Json& finding, bool in_full);
 
+void print_goodput(const Json& goodput);
+
 }  // namespace stepwatch::cli

@@ -9,7 +9,9 @@ namespace stepwatch::cli {
 
 int import_run(query::Runs& runs, const Arguments& arguments) {
   const std::string name =
-      arguments.run.empty() ? fs::path(arguments.path).stem().string() : arguments.run;
+      arguments.run.empty()
+          ? (fs::absolute(arguments.path) / "").lexically_normal().parent_path().stem().string()
+          : arguments.run;
   const std::string project = arguments.project.value_or(
       environment("STEPWATCH_PROJECT").value_or(std::string(journal::kDefaultProject)));
   const importers::ImportResult result =

@@ -39,16 +39,24 @@ int run(int argc, char** argv) {
   metrics->add_flag("--all-ranks", arguments.all_ranks, "Every rank, instead of min and max")
       ->needs(key);
 
-  add_for_run("diagnose", "What is wrong, the evidence, the cost, and what to do", diagnose_run);
+  add_for_run("diagnose", "What is wrong, the evidence, the cost, and what to do", diagnose_run)
+      ->add_option("--gpu-hour-price", arguments.gpu_hour_price, "Also give costs in money")
+      ->check(CLI::NonNegativeNumber);
   add("sql", "Read-only SQL across all runs", run_query)
       ->add_option("QUERY", arguments.query, "One SELECT statement, or - to read it from stdin")
       ->required();
 
   CLI::App* importer =
-      add("import", "Make a run of a timing table or a Megatron trace", import_run);
-  importer->add_option("PATH", arguments.path, "The file")->required();
+      add("import", "Make a run of a timing table, a Megatron trace or flight-recorder dumps",
+          import_run);
+  importer->add_option("PATH", arguments.path, "A file, or a folder of dumps")->required();
   importer->add_option("--name", arguments.run, "The run's name; default the file's");
   importer->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
+
+  CLI::App* sync = add("sync", "Ship what is left in a spool", sync_spool);
+  sync->get_option("--dir")->description("Ship there, and not to where each run was meant to go");
+  sync->add_option("--spool", arguments.spool, "Default STEPWATCH_SPOOL, or this user's own")
+      ->type_name("PATH");
 
   add("check", "Verify journals", check_journals)
       ->add_option("RUN", arguments.runs, "Default all runs");

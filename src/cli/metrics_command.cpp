@@ -16,9 +16,14 @@ using query::SeriesReader;
 
 constexpr size_t kRowsShown = 20;
 
-void print_keys(store::Store& store, const RunView& run) {
+void print_keys(store::Store& store, const RunView& run, bool hardware) {
   query::Table table{{"key", "last", "min", "max", "points", "lowest rank's curve"}, {}};
+  size_t hardware_keys = 0;
   for (const std::string& key : store.keys(run.id)) {
+    if (query::is_keyed_by_time(key) != hardware) {
+      ++hardware_keys;
+      continue;
+    }
     const query::Summary summary = SeriesReader(store, run, key).summarize();
     if (const auto series = SeriesReader(store, run, key).next()) {
       table.rows.push_back({key, summary.last, query::real_cell(summary.min),
@@ -27,6 +32,8 @@ void print_keys(store::Store& store, const RunView& run) {
     }
   }
   table.rows.empty() ? print_line("The run has no metrics yet.") : print_table(table);
+  if (!hardware && hardware_keys > 0)
+    print_line(fmt::format("The key system/ lists {} hardware series.", hardware_keys));
 }
 
 void print_each_rank(store::Store& store, const RunView& run, const std::string& key) {
@@ -90,8 +97,12 @@ void print_across_ranks(query::Table table, const std::string& key) {
 
 int show_metrics(query::Runs& runs, const Arguments& arguments) {
   const std::string& run = arguments.run;
-  if (!arguments.key) {
-    arguments.json ? print_json(runs.summaries(run)) : runs.with_run(run, print_keys);
+  if (const bool hardware = arguments.key == "system/";
+      !arguments.key || (hardware && !arguments.json)) {
+    arguments.json ? print_json(runs.summaries(run))
+                   : runs.with_run(run, [&](auto& store, const RunView& view) {
+                       print_keys(store, view, hardware);
+                     });
   } else if (!arguments.all_ranks) {
     query::Table table = runs.across_ranks(run, *arguments.key);
     arguments.json ? print_json(table) : print_across_ranks(std::move(table), *arguments.key);

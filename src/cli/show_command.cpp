@@ -74,6 +74,9 @@ void print_head(const Json& run) {
                       {"ranks", to_text(run["world_size"])}}};
   if (const std::string progress = describe_progress(run); !progress.empty())
     table.rows.push_back({"progress", progress});
+  if (const Json& percent = run["goodput"]["percent"]; !percent.is_null()) {
+    table.rows.push_back({"goodput", fmt::format("{:.1f}%", percent.get<double>())});
+  }
   if (!run["tags"].empty()) {
     table.rows.push_back(
         {"tags", fmt::format("{}", fmt::join(run["tags"].get<std::vector<std::string>>(), ", "))});

@@ -62,6 +62,11 @@ std::string without_grouping(std::string number) {
   return number;
 }
 
+// Not a spreadsheet's error, such as #N/A, in the first column.
+bool is_comment(const std::vector<std::string>& cells) {
+  return cells[0].starts_with("# ") || (cells[0].starts_with('#') && cells.size() == 1);
+}
+
 File open_table(const fs::path& path) {
   if (fs::exists(path) && !fs::is_regular_file(path)) fail("{}: this is not a file", path.string());
   File file(path, O_RDONLY);
@@ -125,7 +130,7 @@ std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& vis
   CsvParser parser(separator_, [&](const std::vector<std::string>& cells, size_t line) {
     if (line == header_line_) header = cells;
     // Tables that were joined end to end repeat their header.
-    if (line <= header_line_ || cells == header || cells[0].starts_with('#')) return;
+    if (line <= header_line_ || cells == header || is_comment(cells)) return;
     if (cells.size() > header_size_) {
       fail("{}: line {}: {} cells, but the header has {}{}", path, line, cells.size(), header_size_,
            separator_ == ',' ? "; is there a decimal comma without quotes?" : "");

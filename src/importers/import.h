@@ -13,7 +13,8 @@ struct ImportResult {
   bool already_there = false;
 };
 
-// Makes a run of a file. Throws Error, and then leaves nothing behind.
+// Makes a run of a timing table, or of a folder of flight-recorder dumps. Throws Error, and then
+// leaves nothing behind.
 ImportResult import_file(const fs::path& file, const fs::path& directory,
                          const std::string& project, const std::string& name);
 

@@ -106,6 +106,11 @@ struct Span {
   int32_t microbatch = -1;
   int32_t model_chunk = -1;  // place in an interleaved pipeline, across all stages
   double work_units = std::numeric_limits<double>::quiet_NaN();
+
+  int64_t end_unix_ns() const {
+    return static_cast<int64_t>(static_cast<uint64_t>(start.unix_ns) +
+                                static_cast<uint64_t>(total.wall_ns));
+  }
 };
 
 struct Progress {

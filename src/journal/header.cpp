@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -21,7 +22,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Header, id, writer, version, pro
                                                 start_unix_ns, start_boot_ns, rank, world_size,
                                                 local_rank, stage, attach, machine, process,
                                                 ancestors, parent_journal, command, environment,
-                                                tags, ignore_keys, max_duration, source)
+                                                tags, ignore_keys, max_duration, destination,
+                                                source)
 
 std::string Header::folder_name() const {
   const bool ranked = writer == kRankWriter || writer == kImportWriter;
@@ -37,13 +39,24 @@ Header new_header(std::string project, std::string name) {
   return header;
 }
 
+void describe_this_process(Header& header) {
+  header.start_unix_ns = unix_ns();
+  header.start_boot_ns = clock_ns(CLOCK_BOOTTIME);
+  header.machine = this_machine();
+  header.process = this_process();
+  header.ancestors = ancestors_of_this_process();
+}
+
 std::string encode(const Header& header) { return to_text(header); }
 
 std::optional<Header> decode_header(std::string_view payload) {
   try {
     auto header = parse_json(payload).get<Header>();
     const int rank = header.rank.value_or(0);
-    if (header.id.empty() || rank < 0 || rank >= kMaxWorldSize) return std::nullopt;
+    // The writer and the id become part of a path.
+    const bool is_plain =
+        (header.writer + header.id).find_first_of(std::string("/.\0", 3)) == std::string::npos;
+    if (header.id.empty() || !is_plain || rank < 0 || rank >= kMaxWorldSize) return std::nullopt;
     return header;
   } catch (const Json::exception&) {
     return std::nullopt;

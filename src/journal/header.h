@@ -11,6 +11,7 @@
 namespace stepwatch::journal {
 
 inline constexpr std::string_view kRankWriter = "rank";
+inline constexpr std::string_view kAgentWriter = "agent";
 inline constexpr std::string_view kImportWriter = "import";
 
 // Ranks are numbered below this.
@@ -42,13 +43,23 @@ struct Header {
   std::vector<std::string> tags;
   std::vector<std::string> ignore_keys;
   std::string max_duration;
-  std::string source;  // a digest of the file that an importer read
+  std::string destination;  // the run directory, if this journal is written to a spool
+  std::string source;       // a digest of the file that an importer read
 
   std::string folder_name() const;
+
+  // A process that names another rank than its ancestor's was launched by it, and is a rank itself.
+  // Otherwise it is a helper, such as a loader worker.
+  bool takes_place_of(const Header& ancestor) const {
+    return !rank || (rank == ancestor.rank && (!world_size || world_size == ancestor.world_size));
+  }
 };
 
 // A header with a fresh id and this release's version.
 Header new_header(std::string project, std::string name);
+
+// Fills in the start, the machine, the process and its ancestors.
+void describe_this_process(Header& header);
 
 std::string encode(const Header& header);
 std::optional<Header> decode_header(std::string_view payload);

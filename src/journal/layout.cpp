@@ -39,6 +39,11 @@ std::vector<std::string> list_journals(const fs::path& run_folder) {
   return names;
 }
 
+fs::path journal_path(const fs::path& directory, const Header& header) {
+  return runs_folder(directory) / run_folder_name(header.project, header.name) /
+         header.folder_name();
+}
+
 fs::path raw_path(const fs::path& journal, uint32_t segment) {
   return journal / fmt::format("{:08}.raw", segment);
 }

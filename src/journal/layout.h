@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "journal/header.h"
 
 namespace stepwatch::journal {
 
@@ -31,6 +32,13 @@ std::string run_folder_name(std::string_view project, std::string_view name);
 bool may_hold_run(std::string_view run_folder, std::string_view name);
 
 std::vector<std::string> list_journals(const fs::path& run_folder);
+
+// Where a journal with this header is in a run directory or a spool.
+fs::path journal_path(const fs::path& directory, const Header& header);
+
+// Exists in a shipped journal until all of it has come. Its writer's death then says nothing of
+// whether more will follow.
+inline fs::path arriving_marker(const fs::path& journal) { return journal / "arriving"; }
 
 fs::path raw_path(const fs::path& journal, uint32_t segment);
 fs::path sealed_path(const fs::path& journal, uint32_t segment);

@@ -22,6 +22,9 @@ struct NameList {
   uint64_t repeat_at = 0;
 };
 
+// Phases that interrupt training on purpose.
+inline bool is_pause(std::string_view phase) { return phase == "checkpoint" || phase == "eval"; }
+
 std::optional<std::vector<std::string>> decode_names(std::string_view payload);
 
 }  // namespace stepwatch::journal

@@ -86,7 +86,8 @@ bool looks_torn(std::string_view tail) {
 }
 
 // Visits records up to the last intact one, and returns the position after it.
-size_t scan(SegmentBytes& segment, Window& window, bool finished, const Visitor& visitor) {
+size_t scan(SegmentBytes& segment, Window& window, bool finished, bool waits_at_gaps,
+            const Visitor& visitor) {
   size_t position = window.start;
   // A read that races with the writer can see a record but miss the one before it. A gap is
   // damage only if it is still there after the record beyond it has been seen.
@@ -100,7 +101,7 @@ size_t scan(SegmentBytes& segment, Window& window, bool finished, const Visitor&
       visitor.on_record(*record);
       position += record->framed_size();
     }
-    if (is_all_zero(window.from(position))) return position;
+    if (waits_at_gaps || is_all_zero(window.from(position))) return position;
     const auto next = window.find_record(position);
     if (!next) return position;
     if (*next > confirmed_up_to) {
@@ -144,7 +145,8 @@ bool read_segment(const fs::path& journal, Offset& offset, WriterState writer,
 
   const bool finished = successor || segment->sealed() || writer == WriterState::kGone;
   Window window = segment->read(offset.byte, finished);
-  size_t position = scan(*segment, window, finished, visitor);
+  size_t position =
+      scan(*segment, window, finished, !finished && writer == WriterState::kBeingShipped, visitor);
   if (const std::string_view tail = window.from(position); finished && !is_all_zero(tail)) {
     const size_t bytes = tail.find_last_not_of('\0') + 1;
     const bool torn = looks_torn(tail) || (position == 0 && bytes < sizeof(Preamble));

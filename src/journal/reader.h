@@ -33,7 +33,11 @@ struct Visitor {
 
 // What the caller knows of the writer. While it may live, bytes that are not a record yet are
 // left for a later read; once it is gone, they are reported and skipped.
-enum class WriterState { kMayBeAlive, kGone };
+enum class WriterState {
+  kMayBeAlive,
+  kGone,
+  kBeingShipped,  // a network filesystem can show later bytes before earlier ones
+};
 
 // Visits what one segment holds from `offset` on and advances `offset` past it. Returns whether
 // a later segment is waiting. Throws NewerFormat, or std::system_error if a file is unreadable.

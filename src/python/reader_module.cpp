@@ -112,11 +112,14 @@ PyObject* history(PyObject* /*module*/, PyObject* arguments) {
 PyObject* diagnose(PyObject* /*module*/, PyObject* arguments) {
   PyObject* directory = nullptr;
   PyObject* name = nullptr;
-  if (PyArg_ParseTuple(arguments, "SU", &directory, &name) == 0) return nullptr;
+  PyObject* price = nullptr;
+  if (PyArg_ParseTuple(arguments, "SUO", &directory, &name, &price) == 0) return nullptr;
   return with_runs(directory, [&](query::Runs& runs) {
     const std::string run(text_of(name));
     std::string json;
-    without_gil([&] { json = to_text(runs.diagnosis(run)); });
+    const auto gpu_hour_price =
+        PyFloat_Check(price) ? std::optional(PyFloat_AsDouble(price)) : std::nullopt;
+    without_gil([&] { json = to_text(runs.diagnosis(run, gpu_hour_price)); });
     return own(new_text(json));
   });
 }

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "recorder/process_hooks.h"
 #include "recorder/recorder.h"
+#include "recorder/stack_dump.h"
 
 namespace stepwatch::python {
 namespace {
@@ -108,6 +109,7 @@ Options options_from(std::string_view json) {
   given.at("stage").get_to(options.stage);
   given.at("max_duration").get_to(options.max_duration);
   given.at("ignore_keys").get_to(options.ignore_keys);
+  given.at("log_interval").get_to(options.log_interval);
   given.at("strict").get_to(options.strict);
   given.at("attach").get_to(options.attach);
   return options;
@@ -214,6 +216,12 @@ PyObject* finish_all(PyObject* /*module*/, Arguments arguments) {
   return none();
 }
 
+PyObject* set_stack_source(PyObject* /*module*/, Arguments arguments) {
+  recorder::set_stack_source(static_cast<int>(integer_of(arguments[0]).value()),
+                             static_cast<int>(integer_of(arguments[1]).value()));
+  return none();
+}
+
 PyObject* watch_signals(PyObject* /*module*/, Arguments /*arguments*/) {
   recorder::watch_signals();
   return none();
@@ -261,8 +269,11 @@ PyObject* create_module() {
   static PyType_Spec run_spec{"stepwatch._recorder.Recorder", sizeof(RunObject), 0,
                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, run_slots.data()};
   static std::array functions{method<record_exception_in_all, 1>("record_exception_in_all"),
-                              method<end_all, 1>("end_all"), method<finish_all, 1>("finish_all"),
-                              method<watch_signals, 0>("watch_signals"), PyMethodDef{}};
+                              method<end_all, 1>("end_all"),
+                              method<finish_all, 1>("finish_all"),
+                              method<set_stack_source, 2>("set_stack_source"),
+                              method<watch_signals, 0>("watch_signals"),
+                              PyMethodDef{}};
   static PyModuleDef definition{.m_base = PyModuleDef_HEAD_INIT,
                                 .m_name = "stepwatch._recorder",
                                 .m_size = -1,

@@ -13,14 +13,10 @@ bool starts_before(const Member* a, const Member* b) {
          std::tie(b->header.start_unix_ns, b->header.id);
 }
 
-// A process that names another rank than its ancestor's was launched by it, and is a rank itself.
 bool is_helper_of(const Member& child, const Member& parent) {
   const journal::Header& own = child.header;
   const bool parent_was_live = !parent.state.end || parent.state.end->unix_ns >= own.start_unix_ns;
-  const bool same_place =
-      !own.rank || (own.rank == parent.header.rank &&
-                    (!own.world_size || own.world_size == parent.header.world_size));
-  return &child != &parent && parent_was_live && same_place &&
+  return parent_was_live && own.takes_place_of(parent.header) &&
          own.machine.shares_pids_with(parent.header.machine);
 }
 
@@ -41,6 +37,7 @@ std::map<const Member*, const Member*> assign_roles(const Launches& in_order) {
     }
     const bool helper = parent != nullptr || header.attach || !header.parent_journal.empty();
     member->role = helper ? Member::Role::kHelper : Member::Role::kRank;
+    if (header.writer == journal::kAgentWriter) member->role = Member::Role::kAgent;
     member->rank = header.rank.value_or(parent != nullptr ? parent->rank : 0);
     if (parent != nullptr) parents[member] = parent;
     by_id[header.id] = member;

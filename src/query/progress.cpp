@@ -72,11 +72,14 @@ ProgressReport format_progress(const journal::MaxDuration& limit, const Progress
 }
 
 ProgressReport progress_of(const RunView& run) {
+  std::optional<journal::MaxDuration> limit;
+  for (const Member& member : run.members) {
+    if (const auto given = journal::parse_max_duration(member.header.max_duration)) limit = given;
+  }
+  if (!limit) return {};
   for (auto attempt = run.attempts.rbegin(); attempt != run.attempts.rend(); ++attempt) {
     for (const size_t index : attempt->ranks) {
       const Member& member = run.members[index];
-      const auto limit = journal::parse_max_duration(member.header.max_duration);
-      if (!limit) continue;
       const auto [earlier, latest] = progress_points(member.state, limit->unit);
       ProgressReport report = format_progress(*limit, latest);
       if (!report.fraction) continue;

@@ -7,8 +7,7 @@
 #include "base/text.h"
 #include "query/fields.h"
 #include "query/progress.h"
-#include "query/series.h"
-#include "query/timings_loader.h"
+#include "query/record_loader.h"
 
 namespace stepwatch::query {
 namespace {
@@ -23,6 +22,14 @@ Json seconds_or_null(std::optional<int64_t> unix_ns) {
 
 Json step_or_null(int64_t step) { return step == journal::kAbsent ? Json() : Json(step); }
 
+// Each rank is taken to hold one GPU.
+void add_cost(Json& object, double lost_seconds, const RunView& run,
+              std::optional<double> gpu_hour_price) {
+  const double gpu_hours = lost_seconds * run.latest().world_size / 3600;
+  object["lost_gpu_hours"] = gpu_hours;
+  if (gpu_hour_price) object["lost_money"] = gpu_hours * *gpu_hour_price;
+}
+
 Json json_of(const analysis::Finding& finding) {
   return {{"kind", finding.kind},
           {"ranks", finding.ranks},
@@ -33,6 +40,23 @@ Json json_of(const analysis::Finding& finding) {
           {"summary", finding.summary},
           {"evidence", finding.evidence},
           {"advice", finding.advice}};
+}
+
+Json json_of(const analysis::Goodput& goodput) {
+  const bool known = goodput.has_steps && goodput.total() > 0;
+  return {{"percent", known ? Json(rounded(100 * goodput.productive / goodput.total())) : Json()},
+          {"seconds",
+           {{"productive", goodput.productive},
+            {"startup", goodput.startup},
+            {"checkpoint", goodput.checkpoint},
+            {"wasted_progress", goodput.wasted_progress},
+            {"recovery", goodput.recovery},
+            {"other", goodput.other()}}},
+          {"other_seconds",
+           {{"eval", goodput.eval},
+            {"slow_steps", goodput.slow_steps},
+            {"stalls", goodput.stalls},
+            {"outside_steps", goodput.outside_steps}}}};
 }
 
 void note_gaps(const RunView& run, const analysis::Timings& timings,
@@ -96,12 +120,19 @@ Json latest_events(store::Store& store, const RunView& run) {
 
 }  // namespace
 
-Json diagnosis_of(store::Store& store, const RunView& run) {
-  const analysis::Timings timings = load_timings(store, run);
-  analysis::Diagnosis diagnosis = analysis::diagnose(timings);
-  note_gaps(run, timings, diagnosis.notes);
+Json diagnosis_of(store::Store& store, const RunView& run, std::optional<double> gpu_hour_price) {
+  const analysis::RunRecord record = load_record(store, run);
+  analysis::Diagnosis diagnosis = analysis::diagnose(record);
+  note_gaps(run, record.timings, diagnosis.notes);
   Json findings = Json::array();
-  for (const analysis::Finding& finding : diagnosis.findings) findings.push_back(json_of(finding));
+  for (const analysis::Finding& finding : diagnosis.findings) {
+    add_cost(findings.emplace_back(json_of(finding)), finding.lost_seconds, run, gpu_hour_price);
+  }
+  Json goodput = json_of(diagnosis.goodput);
+  if (diagnosis.goodput.has_steps) {
+    add_cost(goodput, diagnosis.goodput.total() - diagnosis.goodput.productive, run,
+             gpu_hour_price);
+  }
   return {{"project", run.project},
           {"run", run.name},
           {"status", name_of(run.latest().status)},
@@ -110,6 +141,7 @@ Json diagnosis_of(store::Store& store, const RunView& run) {
           {"compared_ranks", diagnosis.compared_ranks},
           {"slowdown", rounded(diagnosis.slowdown)},
           {"findings", std::move(findings)},
+          {"goodput", std::move(goodput)},
           {"notes", diagnosis.notes}};
 }
 
@@ -134,6 +166,7 @@ Json overview_of(store::Store& store, const RunView& run) {
           {"events", latest_events(store, run)},
           {"slowdown", diagnosis["slowdown"]},
           {"findings", diagnosis["findings"]},
+          {"goodput", diagnosis["goodput"]},
           {"notes", diagnosis["notes"]}};
 }
 

@@ -6,7 +6,8 @@
 
 namespace stepwatch::query {
 
-Json diagnosis_of(store::Store& store, const RunView& run);
+Json diagnosis_of(store::Store& store, const RunView& run,
+                  std::optional<double> gpu_hour_price = {});
 
 Json overview_of(store::Store& store, const RunView& run);
 

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "analysis/crash.h"
 #include "base/clock.h"
+#include "query/agent_reports.h"
 #include "query/attempts.h"
 #include "query/status.h"
 
 namespace stepwatch::query {
 namespace {
 
-void describe_attempt(const std::vector<Member>& members, Attempt& attempt) {
+void describe_attempt(const std::vector<Member>& members, int64_t now_unix_ns, Attempt& attempt) {
   std::ranges::sort(attempt.ranks, {}, [&](size_t i) { return members[i].rank; });
   attempt.start_unix_ns = INT64_MAX;
   int64_t end = INT64_MIN;
@@ -27,7 +29,15 @@ void describe_attempt(const std::vector<Member>& members, Attempt& attempt) {
     }
   }
   if (!any_running) attempt.end_unix_ns = std::max(end, attempt.start_unix_ns);
-  attempt.first_cause = find_first_cause(members, attempt.ranks);
+  std::vector<analysis::RankState> ended;
+  std::vector<size_t> places;
+  for (const size_t index : attempt.ranks) {
+    if (members[index].status == Status::kRunning || members[index].status == Status::kFinished)
+      continue;
+    ended.push_back(state_of(members[index], now_unix_ns));
+    places.push_back(index);
+  }
+  if (const auto cause = analysis::find_first_cause(ended)) attempt.first_cause = places[*cause];
   attempt.status = attempt.first_cause ? members[*attempt.first_cause].status
                    : any_running       ? Status::kRunning
                                        : Status::kFinished;
@@ -52,13 +62,12 @@ uint64_t RunView::dropped() const {
   return total;
 }
 
-RunView make_run_view(store::RunEntry entry, std::vector<store::JournalEntry> journals,
-                      int64_t now_unix_ns) {
-  RunView run{std::move(entry), {}, {}};
-  for (store::JournalEntry& journal : journals) {
-    Member& member = run.members.emplace_back(Member{std::move(journal)});
-    member.status = status_of(member, now_unix_ns);
-  }
+RunView load_run(store::Store& store, const store::RunEntry& entry) {
+  RunView run{entry, {}, {}, unix_ns()};
+  for (store::JournalEntry& journal : store.journals(entry.id))
+    run.members.push_back({std::move(journal)});
+  apply_agent_reports(store, run.members);
+  for (Member& member : run.members) member.status = status_of(member, run.read_at_unix_ns);
   run.attempts.resize(assign_attempts(run.members));
 
   // A run that was only ever attached to has nothing else to take its status from.
@@ -70,13 +79,9 @@ RunView make_run_view(store::RunEntry entry, std::vector<store::JournalEntry> jo
   }
   for (size_t i = 0; i < run.attempts.size(); ++i) {
     run.attempts[i].number = static_cast<int>(i) + 1;
-    describe_attempt(run.members, run.attempts[i]);
+    describe_attempt(run.members, run.read_at_unix_ns, run.attempts[i]);
   }
   return run;
-}
-
-RunView load_run(store::Store& store, const store::RunEntry& entry) {
-  return make_run_view(entry, store.journals(entry.id), unix_ns());
 }
 
 }  // namespace stepwatch::query

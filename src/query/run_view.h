@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "analysis/run_record.h"
 #include "store/store.h"
 
 namespace stepwatch::query {
 
-enum class Status { kRunning, kFinished, kFailed, kTerminated, kKilled, kLost };
+using analysis::Status;
 
 std::string_view name_of(Status status);
 
@@ -17,15 +18,31 @@ struct Member : store::JournalEntry {
   enum class Role {
     kRank,
     kHelper,  // attached, or descended from a live rank: adds points and opens no attempt
+    kAgent,
+  };
+
+  // What agents have said of this process.
+  struct Seen {
+    std::optional<int64_t> died_unix_ns;
+    std::optional<int> signal;
+    std::optional<int> exit_code;
+    bool out_of_memory = false;
+    bool stopped = false;
+    int64_t alive_unix_ns = 0;  // the latest moment at which it was seen stopped
+    int64_t agent_heard_at_reader_unix_ns = 0;
+    bool node_silent = false;
   };
 
   Role role = Role::kRank;
   int rank = 0;
   int attempt = 1;
   Status status = Status::kRunning;
+  Seen seen{};
 
   // The last that was heard of it.
-  int64_t end_unix_ns() const { return state.end ? state.end->unix_ns : state.last_unix_ns; }
+  int64_t end_unix_ns() const {
+    return state.end ? state.end->unix_ns : seen.died_unix_ns.value_or(state.last_unix_ns);
+  }
 };
 
 struct Attempt {
@@ -42,6 +59,7 @@ struct Attempt {
 struct RunView : store::RunEntry {
   std::vector<Member> members;    // by attempt, then by start
   std::vector<Attempt> attempts;  // never empty
+  int64_t read_at_unix_ns = 0;
 
   const Attempt& latest() const { return attempts.back(); }
   int64_t start_unix_ns() const { return attempts.front().start_unix_ns; }
@@ -49,10 +67,6 @@ struct RunView : store::RunEntry {
   std::optional<int64_t> end_unix_ns() const;
   uint64_t dropped() const;
 };
-
-// `journals` must not be empty. `now_unix_ns` is the reader's clock.
-RunView make_run_view(store::RunEntry entry, std::vector<store::JournalEntry> journals,
-                      int64_t now_unix_ns);
 
 RunView load_run(store::Store& store, const store::RunEntry& entry);
 

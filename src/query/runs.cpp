@@ -112,9 +112,13 @@ Json Runs::overview(const std::string& run) {
   return overview;
 }
 
-Json Runs::diagnosis(const std::string& run) {
+Json Runs::diagnosis(const std::string& run, std::optional<double> gpu_hour_price) {
+  if (gpu_hour_price && !(*gpu_hour_price >= 0 && std::isfinite(*gpu_hour_price)))
+    fail("a price is a number, 0 or more");
   Json diagnosis;
-  with_run(run, [&](auto& store, const RunView& view) { diagnosis = diagnosis_of(store, view); });
+  with_run(run, [&](auto& store, const RunView& view) {
+    diagnosis = diagnosis_of(store, view, gpu_hour_price);
+  });
   return diagnosis;
 }
 

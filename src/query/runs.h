@@ -22,7 +22,7 @@ class Runs {
             const std::function<bool()>& interrupted = {});
 
   Json overview(const std::string& run);
-  Json diagnosis(const std::string& run);
+  Json diagnosis(const std::string& run, std::optional<double> gpu_hour_price = {});
   Table summaries(const std::string& run);
   Table across_ranks(const std::string& run, const std::string& key);
   Table points(const std::string& run, const std::string& key);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "journal/names.h"
 
 namespace stepwatch::query {
 namespace {
@@ -18,91 +18,84 @@ bool has_gone_silent(const store::JournalState& state, int64_t now_unix_ns) {
          (!state.seen_growing && state.last_unix_ns < now_unix_ns - kClockAllowanceNs);
 }
 
-// The errors with which collectives fail when another rank has gone.
-bool reports_a_lost_peer(const Member& member) {
-  constexpr std::string_view kSigns[] = {"connection reset",
-                                         "connection closed",
-                                         "broken pipe",
-                                         "brokenpipeerror",
-                                         "eoferror",
-                                         "brokenbarrier",
-                                         "remote process",
-                                         "ncclremoteerror",
-                                         "distnetworkerror",
-                                         "diststoreerror",
-                                         "collective operation timeout",
-                                         "timed out waiting",
-                                         "communicator was aborted"};
-  const std::string text = lower(member.state.exception);
-  return std::ranges::any_of(kSigns, [&](auto sign) { return text.find(sign) != text.npos; });
+Liveness liveness_of(const Member& member) {
+  return liveness(member.header.machine, member.header.process, member.state.last_unix_ns);
 }
 
-enum class Blame { kOwnFault, kToldToStop, kSilent, kVictim, kNone };
+double seconds_between(int64_t from_ns, int64_t to_ns) {
+  return std::max(to_seconds(to_ns) - to_seconds(from_ns), 0.0);
+}
 
-Blame blame_of(const Member& member) {
-  switch (member.status) {
-    case Status::kFailed:
-      return reports_a_lost_peer(member) ? Blame::kVictim : Blame::kOwnFault;
-    case Status::kKilled:
-      return Blame::kOwnFault;
-    case Status::kTerminated:
-      return Blame::kToldToStop;
-    case Status::kLost:
-      return Blame::kSilent;
-    default:
-      return Blame::kNone;
+void fill_position(const store::JournalState& state, analysis::RankState& rank) {
+  if (state.last_step != journal::kAbsent) rank.step = state.last_step;
+  rank.moves_in_step = state.moves_in_step;
+  for (const store::OpenSpan& span : state.open_spans) {
+    rank.in_step |= span.kind == journal::SpanKind::kStep;
+    rank.waiting |= span.wait;
+    rank.paused |= journal::is_pause(span.name);
+    rank.phase = span.name;
   }
-}
-
-int64_t time_of_cause(const Member& member) {
-  return member.status == Status::kTerminated && member.state.signal ? member.state.signal->unix_ns
-                                                                     : member.end_unix_ns();
 }
 
 }  // namespace
 
-Status status_of(const store::JournalEntry& journal, int64_t now_unix_ns) {
-  const store::JournalState& state = journal.state;
+Status status_of(const Member& member, int64_t now_unix_ns) {
+  const store::JournalState& state = member.state;
   if (state.end) {
     return state.end->outcome == journal::Outcome::kFinished     ? Status::kFinished
            : state.end->outcome == journal::Outcome::kTerminated ? Status::kTerminated
                                                                  : Status::kFailed;
   }
   const bool signalled = state.signal && state.last_unix_ns - kSilenceNs < state.signal->unix_ns;
-  if (state.writer_gone) return signalled ? Status::kTerminated : Status::kKilled;
-  if (liveness(journal.header.machine, journal.header.process, state.last_unix_ns) !=
-          Liveness::kUnknown ||
-      !has_gone_silent(state, now_unix_ns)) {
-    return Status::kRunning;
-  }
+  if (state.writer_gone || member.seen.died_unix_ns)
+    return signalled ? Status::kTerminated : Status::kKilled;
+  const int64_t heard_at =
+      std::max(state.grew_at_reader_unix_ns, member.seen.agent_heard_at_reader_unix_ns);
+  const bool silent =
+      member.seen.node_silent || (has_gone_silent(state, now_unix_ns) &&
+                                  !(member.seen.stopped && now_unix_ns - heard_at <= kSilenceNs));
+  if (!silent || liveness_of(member) != Liveness::kUnknown) return Status::kRunning;
   return signalled ? Status::kTerminated : Status::kLost;
 }
 
-std::optional<size_t> find_first_cause(const std::vector<Member>& members,
-                                       std::span<const size_t> ranks) {
-  const auto order = [&](size_t i) {
-    return std::pair(blame_of(members[i]), time_of_cause(members[i]));
-  };
-  const auto first = std::ranges::min_element(ranks, {}, order);
-  if (first == ranks.end() || blame_of(members[*first]) == Blame::kNone) return std::nullopt;
-  const Member& candidate = members[*first];
+analysis::RankState state_of(const Member& member, int64_t now_unix_ns) {
+  // Three heartbeats, which a thread of the recorder writes whatever the job's threads do.
+  constexpr double kUnscheduledSeconds = 6;
+  const store::JournalState& state = member.state;
+  analysis::RankState rank{
+      .rank = {member.rank, member.header.stage.value_or(""), member.header.machine.host},
+      .status = member.status,
+      .clock = member.header.machine.boot_id,
+      .exception = state.exception,
+      .signal = member.seen.signal,
+      .exit_code = member.seen.exit_code,
+      .out_of_memory = member.seen.out_of_memory};
+  if (member.status != Status::kFinished) fill_position(state, rank);
+  if (state.last_step != journal::kAbsent) rank.step = state.last_step;
+  if (state.end && state.end->exit_code != 0) rank.exit_code = state.end->exit_code;
 
-  std::optional<size_t> cause = *first;
-  for (const size_t i : ranks) {
-    const Member& other = members[i];
-    // A rank that was told to stop before the candidate fell, by the same clock, came first.
-    if (other.status == Status::kTerminated &&
-        other.header.machine.boot_id == candidate.header.machine.boot_id &&
-        time_of_cause(other) < time_of_cause(members[*cause])) {
-      cause = i;
-    }
-    // A node that went silent long before the rest were stopped is why they were.
-    if (other.status == Status::kLost && blame_of(candidate) != Blame::kOwnFault &&
-        time_of_cause(other) + kSilenceNs / 6 < time_of_cause(members[*cause])) {
-      cause = i;
-    }
+  const bool told_to_stop = member.status == Status::kTerminated && state.signal;
+  if (told_to_stop) rank.signal = static_cast<int>(state.signal->number);
+  int64_t observed_until = told_to_stop ? state.signal->unix_ns : member.end_unix_ns();
+  rank.end_seconds = to_seconds(observed_until);
+  rank.end_is_exact = state.end || member.seen.died_unix_ns;
+  if (member.status == Status::kRunning) {
+    rank.observed_now = liveness_of(member) == Liveness::kAlive;
+    observed_until =
+        std::max(observed_until, rank.observed_now ? now_unix_ns : member.seen.alive_unix_ns);
+    const bool in_spool = !member.header.destination.empty();
+    // What lies in a spool may only be late.
+    if (in_spool) observed_until = std::max(state.last_unix_ns, member.seen.alive_unix_ns);
+    rank.stopped =
+        !in_spool && rank.observed_now &&
+        seconds_between(state.last_unix_ns, now_unix_ns) > kUnscheduledSeconds &&
+        read_process_stat(member.header.process.pid).value_or(ProcessStat{}).is_stopped();
   }
-  return cause;
+  rank.stopped |= member.seen.stopped && member.status != Status::kFinished;
+  rank.quiet_seconds = seconds_between(
+      std::max(state.last_move_unix_ns, member.header.start_unix_ns), observed_until);
+  if (rank.step) rank.in_step_seconds = seconds_between(state.last_step_unix_ns, observed_until);
+  return rank;
 }
 
 }  // namespace stepwatch::query

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <optional>
-#include <span>
-
+#include "analysis/run_record.h"
 #include "query/run_view.h"
 
 namespace stepwatch::query {
 
-Status status_of(const store::JournalEntry& journal, int64_t now_unix_ns);
+Status status_of(const Member& member, int64_t now_unix_ns);
 
-// Of the `ranks` that did not finish, the one that the others followed.
-std::optional<size_t> find_first_cause(const std::vector<Member>& members,
-                                       std::span<const size_t> ranks);
+// Where a rank is and how it ended, as far as its journal and its agent's death notice tell.
+analysis::RankState state_of(const Member& member, int64_t now_unix_ns);
 
 }  // namespace stepwatch::query

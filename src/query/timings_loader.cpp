@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/clock.h"
+#include "journal/names.h"
 #include "query/series.h"
 
 namespace stepwatch::query {
@@ -145,7 +146,7 @@ class Loader {
 
   size_t phase_for(const store::BlockInfo& block, bool wait) {
     using Role = Phase::Role;
-    const bool pauses = block.phase == "checkpoint" || block.phase == "eval";
+    const bool pauses = journal::is_pause(block.phase);
     const bool common = block.kind == BlockKind::kPhase && common_phases_.contains(block.phase);
     const Role role = pauses                                   ? Role::kPause
                       : wait                                   ? Role::kWait
@@ -241,7 +242,10 @@ class Loader {
     if (!timings_.has(rank, step)) {
       timings_.step_seconds(rank, step) = 0;
       step_starts_[step] = unix_ns;
+    } else if (step != latest_step_) {
+      timings_.steps_repeat = true;
     }
+    latest_step_ = step;
     if (!std::isfinite(work_units) || work_units < 0) return;
     if (timings_.work_units.empty()) timings_.work_units = grid(NAN);
     timings_.work_units(rank, step) = static_cast<float>(work_units);
@@ -274,6 +278,7 @@ class Loader {
   store::Store& store_;
   std::vector<Source> sources_;
   bool has_stages_ = false;
+  size_t latest_step_ = 0;
   analysis::Timings timings_;
   std::vector<int64_t> step_numbers_;
   std::set<std::string> common_phases_;

@@ -8,10 +8,8 @@ namespace stepwatch::recorder {
 using journal::RecordType;
 
 Output::Output(const journal::Header& header, const fs::path& directory, std::shared_ptr<Disk> disk)
-    : keeper_(std::make_shared<SegmentKeeper>(
-          journal::runs_folder(directory) / journal::run_folder_name(header.project, header.name) /
-              header.folder_name(),
-          std::move(disk))),
+    : keeper_(std::make_shared<SegmentKeeper>(journal::journal_path(directory, header),
+                                              std::move(disk))),
       writer_(journal::encode(header), *keeper_),
       last_heartbeat_ns_(monotonic_ns()) {}
 

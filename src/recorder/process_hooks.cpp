@@ -40,11 +40,12 @@ void replace_signal_target(const Recorder* old_target, Recorder* new_target) {
 }
 
 // Returns whether every open run took note.
-bool note_signal(int number) {
+bool note_signal(int number, bool is_fatal) {
   ++handlers_running;
   bool all_noted = true;
   for (const auto& target : signal_targets) {
-    if (Recorder* recorder = target.load()) all_noted &= recorder->try_note_signal(number);
+    if (Recorder* recorder = target.load())
+      all_noted &= recorder->try_note_signal(number, is_fatal);
   }
   --handlers_running;
   return all_noted;
@@ -71,7 +72,7 @@ constexpr auto kWitnessFunctions = make_witnesses(std::make_index_sequence<kWitn
 void die_of(int number) {
   constexpr int kMaxDeferrals = 100;
   detail::deferred_signal = number;
-  if (!note_signal(number) && ++deferrals < kMaxDeferrals) return;
+  if (!note_signal(number, true) && ++deferrals < kMaxDeferrals) return;
   ::signal(number, SIG_DFL);
   ::raise(number);
   // Still here if the signal is pending until the handler returns, or if this is a container's
@@ -87,7 +88,7 @@ void witness(size_t index, int number, siginfo_t* info, void* context) {
   if (predecessor.sa_handler == SIG_DFL && installed.sa_sigaction == kWitnessFunctions[index]) {
     die_of(number);
   } else {
-    note_signal(number);
+    note_signal(number, false);
   }
   errno = saved_errno;
   if (predecessor.sa_handler == SIG_DFL) return;
@@ -162,7 +163,7 @@ void watch_process_for(const std::shared_ptr<Recorder>& recorder) {
 void stop_watching_process_for(const Recorder& recorder) {
   const std::scoped_lock lock(registry().mutex);
   replace_signal_target(&recorder, nullptr);
-  // A handler on another thread may still hold the pointer; it never blocks while it does.
+  // A handler on another thread may still hold the pointer; its waits have a deadline.
   while (handlers_running > 0) std::this_thread::yield();
   std::erase_if(registry().recorders, [&](const auto& open) { return open.get() == &recorder; });
 }

@@ -4,9 +4,11 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "journal/layout.h"
 #include "recorder/process_hooks.h"
+#include "recorder/stack_dump.h"
 #include "recorder/thread_clocks.h"
 
 namespace stepwatch::recorder {
@@ -49,8 +51,8 @@ std::shared_ptr<Recorder> Recorder::open(const Options& options, std::shared_ptr
   const RunSetup& setup = recorder->setup_;
   if (setup.disabled) return recorder;
   for (const std::string& problem : setup.rejected) recorder->report(problem, problem);
-  for (const std::string& advice : setup.advice) recorder->warnings_.warn(advice, advice);
   if (setup.header.rank.value_or(0) == 0) notice(how_to_look(setup));
+  for (const std::string& advice : setup.advice) recorder->warnings_.warn(advice, advice);
 
   watch_process_for(recorder);
   try {
@@ -71,22 +73,19 @@ Recorder::Recorder(RunSetup setup, bool strict, std::shared_ptr<Disk> disk)
 
 void Recorder::start_session(const journal::Header& header) {
   session_.reset(
-      new Session{Output(header, setup_.directory, disk_), KeyTable(header.ignore_keys)});
-  const auto warn_of_relaunch = [header, directory = setup_.directory] {
-    if (header.rank.value_or(0) == 0 && !header.attach && header.parent_journal.empty() &&
-        finished_before(header, directory)) {
-      notice(
-          fmt::format("warning: run '{}' had finished; this launch is a new attempt of it and "
-                      "supersedes its points. For a separate run, use another name.",
-                      header.name));
-    }
-  };
-  session_->output.keeper()->start(
-      [self = weak_from_this()] {
-        if (const auto recorder = self.lock()) recorder->tick();
-      },
-      warn_of_relaunch);
-  if (!session_->output.writer().open()) report_unwritable(0);
+      new Session{Output(header, setup_.journal_directory(), disk_), KeyTable(header.ignore_keys)});
+  session_->output.keeper()->start([self = weak_from_this()] {
+    if (const auto recorder = self.lock()) recorder->tick();
+  });
+  const bool opened = session_->output.writer().open();
+  // A helper needs the agent only to carry its journal out of a spool.
+  const bool is_helper = header.attach || !header.parent_journal.empty();
+  if (!is_helper || !setup_.spool.empty()) {
+    session_->agent =
+        std::make_shared<AgentLink>(header, setup_.journal_directory(), setup_.log_interval);
+    session_->agent->connect();
+  }
+  if (!opened) report_unwritable(0);
 }
 
 Recorder::Session* Recorder::session(size_t values) {
@@ -106,11 +105,25 @@ void Recorder::tick() {
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || !session_) return;
   session_->output.tick();
+  const auto agent = session_->agent;
   const auto keeper = session_->output.keeper();
   const journal::Offset offset = session_->output.writer().offset();
   lock.unlock();
   resume_deferred_signal();
   keeper->prefault_ahead(offset);
+  if (agent && agent->poll() == AgentLink::Request::kStack) record_stack();
+}
+
+void Recorder::record_stack() {
+  const auto stack = dump_stacks();
+  if (!stack) return;
+  Documents event = make_event("stack", to_text({{"stack", *stack}}), header().rank.value_or(0));
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock && session_ && session_->output.keeper()->may_append_without_waiting()) {
+    session_->output.write_document(
+        {DocumentKind::kEvent, journal::kAboutWriter, latest_step_, unix_ns()},
+        std::move(event.texts[0]));
+  }
 }
 
 void Recorder::log(std::span<const Metric> metrics, std::optional<int64_t> step) {
@@ -349,22 +362,27 @@ void Recorder::finish(int exit_code) {
   if (session) {
     session->output.writer().close();
     session->output.keeper()->close();
+    if (session->agent) session->agent->say_goodbye();
   }
   stop_watching_process_for(*this);
 }
 
-bool Recorder::try_note_signal(int number) {
+bool Recorder::try_note_signal(int number, bool is_fatal) {
   signal_monotonic_ns_ = monotonic_ns();
   if (signal_ != SIGTERM) signal_ = number;
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (lock && session_ && !ended_as_) session_->output.write_signal(number);
+  if (lock && session_ && !ended_as_) {
+    session_->output.write_signal(number);
+    if (is_fatal && session_->agent) session_->agent->await_delivery_in_handler();
+  }
   return lock.owns_lock();
 }
 
 void Recorder::after_fork(bool in_child) {
   if (in_child) {
     // The session's threads and mappings stayed with the parent, so it cannot be destroyed here.
-    [[maybe_unused]] const Session* const parents = session_.release();
+    const Session* const parents = session_.release();
+    if (parents != nullptr && parents->agent) parents->agent->abandon_in_child();
     ended_as_.reset();
     signal_ = 0;
   }

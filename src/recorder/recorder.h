@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "recorder/agent_link.h"
 #include "recorder/documents.h"
 #include "recorder/key_table.h"
 #include "recorder/light_lock.h"
@@ -64,7 +65,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
 
   // For a signal handler. Returns false if another call is in progress, which will pass the
   // signal to `resume_deferred_signal` as it returns.
-  bool try_note_signal(int number);
+  bool try_note_signal(int number, bool is_fatal);
 
   void before_fork() { mutex_.lock(); }
   void after_fork(bool in_child);
@@ -76,6 +77,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   struct Session {
     Output output;
     KeyTable keys;
+    std::shared_ptr<AgentLink> agent{};
     OpenSpans spans{};
     SpanId between_steps = 0;
     journal::Progress progress{};
@@ -84,6 +86,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   Session* session(size_t values);
   void start_session(const journal::Header& header);
   void tick();
+  void record_stack();
   int64_t step_for_log(std::optional<int64_t> step);
   void append_points(std::span<const Metric> metrics, Stamp stamp);
   void report_refused_keys(const journal::Dropped& refused);

@@ -45,8 +45,8 @@ std::vector<std::string> words_of(std::string_view name) {
 Secrecy secrecy_of(std::string_view name) {
   std::vector<std::string> words = words_of(name);
   // "api_key_2" and "token_value" are as secret as what they extend.
-  while (words.size() > 1 &&
-         (parse_number<int>(words.back()) || is_one_of(words.back(), {"value", "str", "b64"}))) {
+  while (words.size() > 1 && (parse_number<int>(words.back()) ||
+                              is_one_of(words.back(), {"value", "str", "b64", "base"}))) {
     words.pop_back();
   }
   if (words.empty()) return Secrecy::kNone;
@@ -55,7 +55,7 @@ Secrecy secrecy_of(std::string_view name) {
   if (ends_with_any(
           last, {"password", "passwords", "passwd", "passphrase", "secret", "secrets", "credential",
                  "credentials", "apikey", "accesskey", "secretkey", "privatekey"}) ||
-      is_one_of(last, {"pwd", "authorization", "cookie"})) {
+      is_one_of(last, {"authorization", "cookie"}) || (last == "pwd" && words.size() > 1)) {
     return Secrecy::kAlways;
   }
   if (is_one_of(last, {"key", "keys"})) {
@@ -72,17 +72,19 @@ Secrecy secrecy_of(std::string_view name) {
     return of_a_vocabulary ? Secrecy::kNone : Secrecy::kUnlessNumber;
   }
   const bool is_password = last == "pass" && is_one_of(before, {"db", "user", "smtp", "admin"});
-  return is_password || is_one_of(last, {"auth", "sig", "signature", "jwt"})
-             ? Secrecy::kUnlessNumber
-             : Secrecy::kNone;
+  return is_password || is_one_of(last, {"auth", "jwt", "pwd"}) ? Secrecy::kUnlessNumber
+                                                                : Secrecy::kNone;
 }
 
 bool hides(Secrecy secrecy, std::string_view value) {
   constexpr size_t kLongestCount = 15;
   const bool is_count = value.size() <= kLongestCount &&
                         value.find_first_not_of("0123456789/") == std::string_view::npos;
+  // Such as a vocabulary's <think>, or a working directory.
+  const bool is_plain =
+      is_count || (value.starts_with('<') && value.ends_with('>')) || value.starts_with('/');
   return !value.empty() && value != kRedacted &&
-         (secrecy == Secrecy::kAlways || (secrecy == Secrecy::kUnlessNumber && !is_count));
+         (secrecy == Secrecy::kAlways || (secrecy == Secrecy::kUnlessNumber && !is_plain));
 }
 
 bool is_access_token(std::string_view word) {
@@ -132,13 +134,17 @@ Range value_after(std::string_view text, size_t position, bool space_separates) 
   };
   const size_t name_end = position;
   skip("\"'");
-  const bool quoted_name = position > name_end;
+  const bool colon_separates = position > name_end || text.substr(position).starts_with(": ");
   skip(" ");
-  if (position < text.size() && (text[position] == '=' || (text[position] == ':' && quoted_name))) {
+  if (position < text.size() &&
+      (text[position] == '=' || (text[position] == ':' && colon_separates))) {
     ++position;
     skip(" ");
   } else if (!space_separates || position == name_end || text.substr(position).starts_with("--")) {
     return {};
+  }
+  for (const std::string_view scheme : {"basic ", "bearer ", "token "}) {
+    if (lower(text.substr(position, scheme.size())) == scheme) position += scheme.size();
   }
   if (position < text.size() && (text[position] == '"' || text[position] == '\'')) {
     return {position + 1, find_or_end(text, text.substr(position, 1), position + 1)};
@@ -151,10 +157,11 @@ Range secret_at(std::string_view text, size_t first, size_t last) {
   const std::string_view word = text.substr(first, last - first);
   if (text.substr(last).starts_with("://")) return url_credentials(text, last + 3);
   if (is_access_token(word)) return {first, find_or_end(text, " \t\n&;,\"'@/", last)};
-  const bool is_bearer = word == "Bearer";
+  const bool is_bearer = word == "Bearer" || word == "bearer";
   const Range value = value_after(text, last, is_bearer || word.starts_with("--"));
   if (value.first == value.last) return {};
-  const bool is_query_key = word == "key" && first > 0 && std::strchr("?&", text[first - 1]);
+  const bool is_query_key = first > 0 && (text[first - 1] == '?' || text[first - 1] == '&') &&
+                            (word == "key" || word == "sig" || lower(word).ends_with("signature"));
   const Secrecy secrecy = is_bearer || is_query_key ? Secrecy::kUnlessNumber : secrecy_of(word);
   return hides(secrecy, text.substr(value.first, value.last - value.first)) ? value : Range{};
 }
@@ -166,18 +173,26 @@ void redact_under(Json& value, Secrecy secrecy) {
   } else if (value.is_number() && secrecy == Secrecy::kAlways) {
     value = kRedacted;
   } else if (value.is_array()) {
-    // An array of strings may be a command line.
+    // An array of strings may be a command line, or a name and its value.
     Secrecy after_flag = Secrecy::kNone;
     for (Json& item : value) {
       const std::string word = item.is_string() ? item.get<std::string>() : "";
       const bool is_flag = word.starts_with("--");
       redact_under(item, std::max(secrecy, is_flag ? Secrecy::kNone : after_flag));
+      const bool is_name_of_pair = value.size() == 2 && secrecy_of(word) == Secrecy::kAlways &&
+                                   std::ranges::all_of(word, is_name_character);
       const bool takes_next = word.starts_with('-') && word.find('=') == std::string::npos;
-      after_flag = takes_next ? secrecy_of(word) : Secrecy::kNone;
+      after_flag = takes_next || is_name_of_pair ? secrecy_of(word) : Secrecy::kNone;
     }
   } else if (value.is_object()) {
+    // As in a Kubernetes environment: {"name": "HF_TOKEN", "value": ...}.
+    const auto name = value.find("name");
+    const Secrecy of_value = name != value.end() && name->is_string()
+                                 ? secrecy_of(name->get<std::string>())
+                                 : Secrecy::kNone;
     for (auto& [key, item] : value.get_ref<Json::object_t&>()) {
-      redact_under(item, std::max(secrecy, secrecy_of(key)));
+      redact_under(
+          item, std::max({secrecy, secrecy_of(key), key == "value" ? of_value : Secrecy::kNone}));
     }
   }
 }

@@ -11,6 +11,8 @@
 #include "journal/layout.h"
 #include "journal/names.h"
 #include "journal/reader.h"
+#include "recorder/agent_link.h"
+#include "recorder/helper_thread.h"
 #include "recorder/launch.h"
 #include "recorder/redact.h"
 
@@ -44,14 +46,6 @@ std::optional<std::string> first_given(std::initializer_list<std::optional<std::
     if (choice && !choice->empty()) return choice;
   }
   return std::nullopt;
-}
-
-void describe_this_process(journal::Header& header) {
-  header.start_unix_ns = unix_ns();
-  header.start_boot_ns = clock_ns(CLOCK_BOOTTIME);
-  header.machine = this_machine();
-  header.process = this_process();
-  header.ancestors = ancestors_of_this_process();
 }
 
 void place_rank(const Options& options, RunSetup& setup) {
@@ -94,51 +88,7 @@ void name_run(const Options& options, RunSetup& setup) {
   }
 }
 
-}  // namespace
-
-RunSetup set_up_run(const Options& options) {
-  RunSetup setup;
-  const std::string disabled = lower(environment("STEPWATCH_DISABLED").value_or("0"));
-  setup.disabled = disabled != "0" && disabled != "false" && disabled != "no" && disabled != "off";
-  std::error_code no_working_directory;
-  setup.directory =
-      fs::absolute(journal::run_directory(options.dir), no_working_directory).lexically_normal();
-
-  const auto project = first_given({options.project, environment("STEPWATCH_PROJECT")});
-  journal::Header& header = setup.header;
-  header = journal::new_header(
-      checked_name("project", project.value_or(std::string(journal::kDefaultProject)), setup), "");
-  describe_this_process(header);
-  header.command = redact_command(command_line_of_this_process());
-  if (!cut_to_size(header.command)) header.command.emplace_back("<cut>");
-  header.environment = launcher_variables();
-  header.attach = options.attach;
-  if (options.stage) header.stage = checked_name("stage", *options.stage, setup);
-  header.tags = options.tags;
-  header.ignore_keys = options.ignore_keys;
-  if (!cut_to_size(header.tags)) setup.rejected.emplace_back("tags past 16 KiB are ignored");
-  if (!cut_to_size(header.ignore_keys)) {
-    setup.rejected.emplace_back("ignore_keys past 16 KiB are ignored");
-  }
-  if (const auto& limit = options.max_duration; limit && journal::parse_max_duration(*limit)) {
-    header.max_duration = checked_name("max_duration", *limit, setup);
-  } else if (limit) {
-    setup.rejected.push_back(fmt::format(
-        "max_duration '{}' is ignored: it must be like 3ep, 500ba, 2000000tok or 80000sp", *limit));
-  }
-  place_rank(options, setup);
-  name_run(options, setup);
-  return setup;
-}
-
-journal::Header header_for_child(const journal::Header& parent) {
-  journal::Header child = parent;
-  child.id = random_id();
-  child.parent_journal = parent.id;
-  describe_this_process(child);
-  return child;
-}
-
+// Whether this rank's latest earlier journal of the run says that it finished.
 bool finished_before(const journal::Header& header, const fs::path& directory) {
   const fs::path run =
       journal::runs_folder(directory) / journal::run_folder_name(header.project, header.name);
@@ -167,6 +117,89 @@ bool finished_before(const journal::Header& header, const fs::path& directory) {
                           finished = end && end->outcome == journal::Outcome::kFinished;
                         }});
   return finished;
+}
+
+// The run directory may be on a mount that hangs, so each look at it has a deadline.
+void survey_directory(RunSetup& setup) {
+  constexpr std::chrono::seconds kDeadline{1};
+  journal::Header& header = setup.header;
+  const auto is_local = within_deadline(kDeadline, [directory = setup.directory] {
+    return filesystem_of(directory) != Filesystem::kNetwork;
+  });
+  if (const auto spool = environment("STEPWATCH_SPOOL")) {
+    std::error_code no_working_directory;
+    setup.spool = fs::absolute(*spool, no_working_directory).lexically_normal();
+  } else if (!is_local.value_or(false) && agent_is_wanted()) {
+    setup.spool = default_spool().value_or("");
+  }
+  if (setup.spool / "" == setup.directory / "") setup.spool.clear();
+  if (!setup.spool.empty()) header.destination = setup.directory;
+
+  if (is_local && header.rank.value_or(0) == 0 && !header.attach &&
+      within_deadline(kDeadline, [header, directory = setup.directory] {
+        return finished_before(header, directory);
+      }).value_or(false)) {
+    setup.advice.push_back(fmt::format(
+        "run '{}' had finished; this launch is a new attempt of it and supersedes its points. For "
+        "a separate run, use another name.",
+        header.name));
+  }
+}
+
+}  // namespace
+
+std::optional<fs::path> default_spool() {
+  const auto folder = private_local_folder();
+  return folder ? std::optional(*folder / "spool") : std::nullopt;
+}
+
+RunSetup set_up_run(const Options& options) {
+  RunSetup setup;
+  const std::string disabled = lower(environment("STEPWATCH_DISABLED").value_or("0"));
+  setup.disabled = disabled != "0" && disabled != "false" && disabled != "no" && disabled != "off";
+  std::error_code no_working_directory;
+  setup.directory =
+      fs::absolute(journal::run_directory(options.dir), no_working_directory).lexically_normal();
+
+  const auto project = first_given({options.project, environment("STEPWATCH_PROJECT")});
+  journal::Header& header = setup.header;
+  header = journal::new_header(
+      checked_name("project", project.value_or(std::string(journal::kDefaultProject)), setup), "");
+  describe_this_process(header);
+  header.command = redact_command(command_line_of_this_process());
+  if (!cut_to_size(header.command)) header.command.emplace_back("<cut>");
+  header.environment = launcher_variables();
+  header.attach = options.attach;
+  if (options.stage) header.stage = checked_name("stage", *options.stage, setup);
+  std::ranges::transform(options.tags, std::back_inserter(header.tags), redact_text);
+  header.ignore_keys = options.ignore_keys;
+  if (!cut_to_size(header.tags)) setup.rejected.emplace_back("tags past 16 KiB are ignored");
+  if (!cut_to_size(header.ignore_keys)) {
+    setup.rejected.emplace_back("ignore_keys past 16 KiB are ignored");
+  }
+  if (const auto& limit = options.max_duration; limit && journal::parse_max_duration(*limit)) {
+    header.max_duration = checked_name("max_duration", *limit, setup);
+  } else if (limit) {
+    setup.rejected.push_back(fmt::format(
+        "max_duration '{}' is ignored: it must be like 3ep, 500ba, 2000000tok or 80000sp", *limit));
+  }
+  place_rank(options, setup);
+  name_run(options, setup);
+  if (options.log_interval > 0 && options.log_interval <= 86'400) {
+    setup.log_interval = options.log_interval;
+  } else {
+    setup.rejected.emplace_back("log_interval is ignored: it must be above 0 and at most a day");
+  }
+  if (!setup.disabled) survey_directory(setup);
+  return setup;
+}
+
+journal::Header header_for_child(const journal::Header& parent) {
+  journal::Header child = parent;
+  child.id = random_id();
+  child.parent_journal = parent.id;
+  describe_this_process(child);
+  return child;
 }
 
 }  // namespace stepwatch::recorder

@@ -14,17 +14,21 @@ namespace stepwatch::recorder {
 struct RunSetup {
   journal::Header header;
   fs::path directory;  // absolute, so that the job may change its working directory
+  fs::path spool;      // where the journal is written instead, if not empty
+  double log_interval = 1;
   bool disabled = false;
   std::vector<std::string> rejected;  // options that were invalid and have been left out
   std::vector<std::string> advice;
+
+  const fs::path& journal_directory() const { return spool.empty() ? directory : spool; }
 };
+
+// The spool that is used on a network filesystem unless STEPWATCH_SPOOL names one.
+std::optional<fs::path> default_spool();
 
 RunSetup set_up_run(const Options& options);
 
 // The header for a forked child that goes on using its parent's run.
 journal::Header header_for_child(const journal::Header& parent);
-
-// Whether this rank's latest earlier journal of the run says that it finished.
-bool finished_before(const journal::Header& header, const fs::path& directory);
 
 }  // namespace stepwatch::recorder

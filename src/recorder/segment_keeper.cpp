@@ -1,12 +1,9 @@
 #include "recorder/segment_keeper.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
-#include <csignal>
-#include <thread>
-
 #include "journal/layout.h"
+#include "recorder/helper_thread.h"
 
 namespace stepwatch::recorder {
 namespace {
@@ -14,22 +11,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr uint32_t kMaxUnsealed = 16;
-
-// Threads made within its life leave all signals to the job's own threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_{};
-};
 
 // Returns the failure's message, or nothing.
 std::string attempt(const std::function<void()>& work) {
@@ -46,23 +27,21 @@ std::string attempt(const std::function<void()>& work) {
 SegmentKeeper::SegmentKeeper(fs::path journal, std::shared_ptr<Disk> disk)
     : journal_(std::move(journal)), disk_(std::move(disk)) {}
 
-void SegmentKeeper::start(std::function<void()> on_tick, std::function<void()> errand) {
+void SegmentKeeper::start(std::function<void()> on_tick) {
   const std::scoped_lock lock(mutex_);
   failure_ = attempt([&] {
     spawn("sw-reserve", [this, on_tick = std::move(on_tick)] { reserve_segments(on_tick); });
-    spawn("sw-seal", [this, errand = std::move(errand)] { seal_segments(errand); });
+    spawn("sw-seal", [this] { seal_segments(); });
   });
 }
 
 void SegmentKeeper::spawn(const char* name, std::function<void()> work) {
-  const SignalsBlocked blocked;
-  std::thread([self = shared_from_this(), name, work = std::move(work)] {
-    pthread_setname_np(pthread_self(), name);
+  start_helper_thread(name, [self = shared_from_this(), work = std::move(work)] {
     attempt(work);
     const std::scoped_lock lock(self->mutex_);
     --self->threads_;
     self->changed_.notify_all();
-  }).detach();
+  });
   ++threads_;
 }
 
@@ -169,8 +148,7 @@ void SegmentKeeper::unmap_retired(std::unique_lock<std::mutex>& lock) {
   changed_.notify_all();
 }
 
-void SegmentKeeper::seal_segments(const std::function<void()>& errand) {
-  if (errand) attempt(errand);
+void SegmentKeeper::seal_segments() {
   std::unique_lock lock(mutex_);
   for (uint32_t number = 0;; ++number) {
     changed_.wait(lock, [&] { return number < sealable_ || !reserving_; });

@@ -24,8 +24,8 @@ class SegmentKeeper final : public journal::SegmentSupply,
 
   SegmentKeeper(fs::path journal, std::shared_ptr<Disk> disk);
 
-  // `on_tick` runs every kTick on a helper thread. `errand` runs once, where it may block.
-  void start(std::function<void()> on_tick, std::function<void()> errand);
+  // `on_tick` runs every kTick on a helper thread.
+  void start(std::function<void()> on_tick);
 
   // Waits up to kSpareDeadline for a spare that is late. After a failure or a missed deadline it
   // does not wait again until the disk has recovered.
@@ -49,7 +49,7 @@ class SegmentKeeper final : public journal::SegmentSupply,
   void reserve_segments(const std::function<void()>& on_tick);
   void reserve_spare(std::unique_lock<std::mutex>& lock);
   void unmap_retired(std::unique_lock<std::mutex>& lock);
-  void seal_segments(const std::function<void()>& errand);
+  void seal_segments();
   void spawn(const char* name, std::function<void()> work);
 
   const fs::path journal_;

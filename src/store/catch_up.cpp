@@ -139,11 +139,14 @@ class CatchUp {
     const journal::Visitor visitor = indexer.visitor();
     bool more = false;
     try {
-      // Looked at before the read that it makes final.
+      // Both are looked at before the read that they make final.
+      const bool arriving = fs::exists(journal::arriving_marker(path));
       const bool sealed = is_fully_sealed(path);
       const uint32_t last_segment = last_segment_at_start(known.id, path);
       do {
-        more = journal::read_segment(path, state.offset, WriterState::kMayBeAlive, visitor) &&
+        more = journal::read_segment(
+                   path, state.offset,
+                   arriving ? WriterState::kBeingShipped : WriterState::kMayBeAlive, visitor) &&
                state.offset.segment <= last_segment;
       } while (more && !commit_is_due());
 
@@ -153,9 +156,12 @@ class CatchUp {
       } else if (!more && header &&
                  liveness(header->machine, header->process, state.last_unix_ns) ==
                      Liveness::kDead) {
-        journal::read_journal(path, state.offset, WriterState::kGone, visitor);
-        state.writer_gone = known.closed = true;
-        abandoned_.push_back(path);
+        state.writer_gone = true;
+        if (!arriving && !fs::exists(journal::arriving_marker(path))) {
+          journal::read_journal(path, state.offset, WriterState::kGone, visitor);
+          known.closed = true;
+          abandoned_.push_back(path);
+        }
       }
     } catch (const journal::NewerFormat& error) {
       unreadable_.push_back({path.parent_path().filename(), error.what()});

@@ -1,6 +1,5 @@
 #include "store/index_file.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -66,20 +65,6 @@ std::optional<fs::path> cache_folder() {
   return std::nullopt;
 }
 
-// For clusters, where the home folder is on the network too. Others can write beside it, so it is
-// used only if it is a real folder that is this user's alone.
-std::optional<fs::path> private_temporary_folder() {
-  const fs::path folder =
-      fs::path(environment("TMPDIR").value_or("/var/tmp")) / fmt::format("stepwatch-{}", getuid());
-  ::mkdir(folder.c_str(), S_IRWXU);
-  struct stat status{};
-  if (::lstat(folder.c_str(), &status) != 0 || status.st_mode != (S_IFDIR | S_IRWXU) ||
-      status.st_uid != getuid()) {
-    return std::nullopt;
-  }
-  return folder;
-}
-
 bool has_schema(Database& database) {
   Query version = database.query("PRAGMA user_version");
   return version.step() && version.integer(0) != 0;
@@ -102,7 +87,7 @@ fs::path choose_index_path(const fs::path& directory) {
   }
   const fs::path real = fs::canonical(directory);
   const std::string name = journal::run_folder_name(real.string(), real.filename().string());
-  for (const auto find_folder : {cache_folder, private_temporary_folder}) {
+  for (const auto find_folder : {cache_folder, private_local_folder}) {
     const auto folder = find_folder();
     if (folder && can_hold_index(*folder / name)) return *folder / name / kIndexName;
   }

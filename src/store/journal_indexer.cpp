@@ -80,6 +80,7 @@ void JournalIndexer::add(const journal::Record& record) {
       break;
     case RecordType::kSignal:
       state_.signal = take<journal::Signal>(payload);
+      state_.ending = state_.signal.has_value();
       break;
     case RecordType::kEnd:
       state_.end = take<journal::End>(payload);
@@ -220,8 +221,7 @@ void JournalIndexer::add_span(std::string_view payload) {
   put(kModelChunk, span->model_chunk);
   put(kWorkUnits, std::bit_cast<int64_t>(span->work_units));
   put(kSpanDetailCount, span->total.wall_ns);
-  state_.last_unix_ns = static_cast<int64_t>(static_cast<uint64_t>(start.unix_ns) +
-                                             static_cast<uint64_t>(span->total.wall_ns));
+  state_.last_unix_ns = span->end_unix_ns();
 }
 
 void JournalIndexer::add_document(std::string_view payload) {

@@ -34,7 +34,14 @@ struct JournalState {
   int64_t last_step = journal::kAbsent;  // the latest to begin
   int64_t last_step_unix_ns = 0;
   int64_t last_completed_step = journal::kAbsent;
+  int64_t last_completed_unix_ns = 0;
+
+  // Where the thread that runs the steps is. Unwinding and what follows a SIGTERM do not move it,
+  // so that it still shows where the rank stood.
   std::vector<OpenSpan> open_spans;
+  int64_t last_move_unix_ns = 0;
+  uint64_t moves_in_step = 0;
+  bool ending = false;
 
   // The latest progress, and two earlier ones from which to take a recent rate.
   journal::Progress progress;

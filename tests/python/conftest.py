@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -50,17 +51,29 @@ class Workspace:
     def start(self, code, *arguments, **options):
         return self.spawn(sys.executable, self.script(code), *arguments, **options)
 
-    def start_ranks(self, code, count, *arguments):
+    def start_ranks(self, code, count, *arguments, env=None, **options):
         script = self.script(code)
-        return [
-            self.spawn(
-                sys.executable,
-                script,
-                *arguments,
-                env={"RANK": str(rank), "WORLD_SIZE": str(count)},
-            )
+        launcher = [
+            {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(count)}
             for rank in range(count)
         ]
+        return [
+            self.spawn(sys.executable, script, *arguments, env={**(env or {}), **own}, **options)
+            for own in launcher
+        ]
+
+    def agents(self):
+        """The pids of the agents that this workspace's jobs started."""
+        pids = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                is_agent = (process / "comm").read_text() == "stepwatch-agent\n"
+                if (
+                    is_agent
+                    and f"STEPWATCH_DIR={self.dir}\0".encode() in (process / "environ").read_bytes()
+                ):
+                    pids.append(int(process.name))
+        return pids
 
     def wait(self, process, exit_code=0):
         stdout, stderr = process.communicate(timeout=120)

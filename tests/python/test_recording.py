@@ -6,6 +6,7 @@ import threading
 import time
 import types
 
+import pandas as pd
 import pytest
 
 import stepwatch
@@ -212,6 +213,18 @@ def test_tables_are_stored_up_to_their_limit(work):
     large = json.loads(large)
     assert 1000 < len(large["rows"]) == 20_000 - large["omitted_rows"] < 1100
     assert work.value("select dropped from runs") == large["omitted_rows"]
+
+
+def test_a_table_may_be_a_data_frame_and_must_fit_its_columns(work):
+    with stepwatch.init("r", strict=True) as run:
+        run.log_table("frame", ["b", "a"], pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}))
+        run.log_table("bare", ["text"], ["hello"])
+        with pytest.raises(stepwatch.Error, match="row 0 has 1 cells for 2 columns"):
+            run.log_table("short", ["a", "b"], [[1]])
+    assert work.rows("select data ->> 'rows' from events") == [
+        ('[["x",1],["y",2]]',),
+        ('[["hello"]]',),
+    ]
 
 
 def test_a_definition_chooses_the_best_value(work):

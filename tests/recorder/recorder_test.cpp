@@ -58,6 +58,7 @@ class FaultyDisk final : public Disk {
 class Recording : public testing::Test, public test::ScratchRuns {
  protected:
   void open(Options options = {}) {
+    ::setenv("STEPWATCH_AGENT", "off", 1);
     options.name = "run";
     options.dir = directory();
     recorder = Recorder::open(options, disk);

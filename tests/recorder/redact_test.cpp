@@ -17,6 +17,8 @@ TEST(Redact, HidesSecretsInText) {
       {"DB_PASSWORD='two words' run", "DB_PASSWORD='[redacted]' run"},
       {R"({"apiKey": "abc"})", R"({"apiKey": "[redacted]"})"},
       {"Authorization: Bearer abc.def", "Authorization: Bearer [redacted]"},
+      {"Authorization: Basic dXNlcg==", "Authorization: Basic [redacted]"},
+      {"bad config, password: hunter2", "bad config, password: [redacted]"},
       {"use hf_" + std::string(30, 'a') + " now", "use [redacted] now"}};
   for (const auto& [text, expected] : cases) EXPECT_EQ(redact_text(text), expected);
 }
@@ -25,7 +27,8 @@ TEST(Redact, LeavesLookAlikes) {
   for (const char* text :
        {"--max_tokens 512 --tokenizer gpt2 --eos-token </s>", "token=50", "https://host:8080/a@b",
         "git@host:repo", "ssh://git@host/repo", "hf_causal_lm_for_pretraining",
-        "the password is wrong", "--use-auth-token --lr 3", "key=value", "password_file=/run/x"}) {
+        "the password is wrong", "--use-auth-token --lr 3", "key=value", "think_token=<think>",
+        "signature=serving_default", "password_file=/run/x"}) {
     EXPECT_EQ(redact_text(text), text);
   }
 }

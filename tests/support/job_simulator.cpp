@@ -52,6 +52,11 @@ class Simulator {
       taken *= 1 + std::min(0.1 / std::sqrt(uniform_(random_)), 10.0);
     if (step_ < job_.warm_up_steps) taken *= 2 + 3 * uniform_(random_);
     if (job_.stages > 1 && rank / replicas_ == job_.stages - 1) taken *= job_.last_stage_factor;
+    if (phase == kData && step_ >= job_.extra_input_seconds.from) {
+      taken += job_.extra_input_seconds.seconds_or_factor * log_normal(job_.noise);
+    }
+    if (phase != kData && step_ >= job_.everyone_slower.from)
+      taken *= job_.everyone_slower.seconds_or_factor;
     for (const SlowRankFault& fault : job_.slow_ranks) {
       if (fault.rank == static_cast<int>(rank) && step_ >= fault.from && step_ < fault.until &&
           (fault.phase.empty() || fault.phase == timings_.phases[phase].name)) {
@@ -95,7 +100,10 @@ class Simulator {
     if (job_.checkpoint_every > 0 && (step_ + 1) % job_.checkpoint_every == 0) {
       clocks[0] += seconds(kCheckpoint, 0) = kSeconds[kCheckpoint];
     }
-    const double end = std::ranges::max(clocks) + kSeconds[kSync] * log_normal(3 * job_.noise);
+    const SharedFault& network = job_.extra_network_seconds;
+    const double transfer =
+        kSeconds[kSync] + (step_ >= network.from ? network.seconds_or_factor : 0);
+    const double end = std::ranges::max(clocks) + transfer * log_normal(3 * job_.noise);
     for (size_t rank = 0; rank < job_.ranks; ++rank) {
       double wait = end;
       for (const size_t phase : {kData, kForward, kBackward, kOptimizer, kCheckpoint})

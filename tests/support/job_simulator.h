@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "analysis/timings.h"
+#include "analysis/run_record.h"
 
 namespace stepwatch::test {
 
@@ -15,6 +16,12 @@ struct SlowRankFault {
   size_t from = 0;
   size_t until = SIZE_MAX;
   std::string phase{};
+};
+
+// Something that all ranks get more of from some step on.
+struct SharedFault {
+  double seconds_or_factor = 0;
+  size_t from = SIZE_MAX;
 };
 
 struct Job {
@@ -36,10 +43,22 @@ struct Job {
   double last_stage_factor = 1;
   double length_spread = 0;  // of each microbatch's size, log-normal
   size_t lengths_from = 0;
+  SharedFault extra_input_seconds{};
+  SharedFault extra_network_seconds{};
+  SharedFault everyone_slower{};  // a factor on compute
+
+  // These are for `simulate_run`. The first two end the job after its last step.
+  std::optional<int> hung_rank{};
+  std::optional<int> crashed_rank{};
+  std::optional<int> faulty_gpu{};
+  std::optional<size_t> diverges_at{};
 };
 
 // Phases: data, forward, backward, sync (a wait), optimizer and checkpoint. A healthy rank's own
 // work is about a second a step.
 analysis::Timings simulate(const Job& job);
+
+// The same, with a loss curve, GPU readings and the ranks' last states.
+analysis::RunRecord simulate_run(const Job& job);
 
 }  // namespace stepwatch::test

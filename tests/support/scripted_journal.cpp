@@ -41,8 +41,7 @@ journal::Header remote_rank(int rank, int world_size, double start_seconds,
 }
 
 ScriptedJournal::ScriptedJournal(const fs::path& directory, const journal::Header& header)
-    : path_(journal::runs_folder(directory) /
-            journal::run_folder_name(header.project, header.name) / header.folder_name()),
+    : path_(journal::journal_path(directory, header)),
       now_ns_(header.start_unix_ns),
       writer_(journal::encode(header), *this) {
   fs::create_directories(path_);

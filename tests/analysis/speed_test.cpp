@@ -1,7 +1,9 @@
-#include "analysis/diagnose.h"
+#include "analysis/speed.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+
+#include <random>
 
 #include "support/job_simulator.h"
 
@@ -15,7 +17,7 @@ using testing::HasSubstr;
 
 std::string verdict(const Timings& timings) {
   std::vector<std::string> findings;
-  for (const Finding& finding : diagnose(timings).findings) {
+  for (const Finding& finding : diagnose_speed(timings).findings) {
     findings.push_back(fmt::format("{}[{}]", finding.kind, fmt::join(finding.ranks, ",")));
   }
   std::ranges::sort(findings);
@@ -31,18 +33,18 @@ double seconds_taken(const Job& job) {
   return seconds;
 }
 
-TEST(Diagnose, HealthyJobsHaveNoFindings) {
+TEST(Speed, HealthyJobsHaveNoFindings) {
   for (uint64_t seed = 0; seed < 12; ++seed) {
     const Job job{
         .seed = seed, .ranks = size_t{2} << seed % 6, .spike_rate = 0.03, .checkpoint_every = 20};
     EXPECT_EQ(verdict(job), "") << seed;
   }
   EXPECT_EQ(verdict(Job{.ranks = 16, .stages = 4, .microbatches = 8}), "");
-  EXPECT_EQ(diagnose(simulate({})).slowdown, 1);
+  EXPECT_EQ(diagnose_speed(simulate({})).slowdown, 1);
 }
 
-TEST(Diagnose, NamesTheRankItsPhaseAndItsOnset) {
-  const Diagnosis diagnosis = diagnose(
+TEST(Speed, NamesTheRankItsPhaseAndItsOnset) {
+  const Diagnosis diagnosis = diagnose_speed(
       simulate({.slow_ranks = {{.rank = 5, .factor = 2, .from = 77, .phase = "forward"}}}));
   ASSERT_EQ(diagnosis.findings.size(), 1U);
   const Finding& finding = diagnosis.findings[0];
@@ -52,61 +54,121 @@ TEST(Diagnose, NamesTheRankItsPhaseAndItsOnset) {
   EXPECT_GT(finding.slowdown, diagnosis.slowdown);
 }
 
-TEST(Diagnose, CostsMatchTheSameJobWithoutTheFault) {
+TEST(Speed, CostsMatchTheSameJobWithoutTheFault) {
   for (const size_t stages : {1, 4}) {
     const Job healthy{.ranks = 16, .stages = stages, .microbatches = 2 * stages};
     Job faulty = healthy;
     faulty.slow_ranks = {{.rank = 9, .factor = 1.8, .from = 50}};
-    const Diagnosis diagnosis = diagnose(simulate(faulty));
+    const Diagnosis diagnosis = diagnose_speed(simulate(faulty));
     const double lost = seconds_taken(faulty) - seconds_taken(healthy);
     EXPECT_NEAR(diagnosis.findings.at(0).lost_seconds, lost, 0.03 * lost);
     EXPECT_NEAR(diagnosis.slowdown, seconds_taken(faulty) / seconds_taken(healthy), 0.02);
   }
 }
 
-TEST(Diagnose, FindsMildShortAndPassingFaults) {
+TEST(Speed, FindsMildShortAndPassingFaults) {
   EXPECT_EQ(verdict(Job{.ranks = 64, .slow_ranks = {{.rank = 3, .factor = 1.05}}}), "slow_rank[3]");
   EXPECT_EQ(verdict(Job{.ranks = 2, .steps = 12, .warm_up_steps = 0, .slow_ranks = {{1, 2}}}),
             "slow_rank[1]");
-  const Diagnosis passing = diagnose(simulate({.slow_ranks = {{3, 1.5, 50, 90}}}));
+  const Diagnosis passing = diagnose_speed(simulate({.slow_ranks = {{3, 1.5, 50, 90}}}));
   EXPECT_THAT(passing.findings.at(0).summary, HasSubstr("was slow from step 50 to 89"));
 }
 
-TEST(Diagnose, ASlowWarmUpOrAFewSlowStepsBlameNobody) {
+TEST(Speed, ASlowWarmUpOrAFewSlowStepsBlameNobody) {
   EXPECT_EQ(verdict(Job{.slow_ranks = {{0, 5, 0, 15}}}), "");
   EXPECT_EQ(verdict(Job{.slow_ranks = {{0, 5, 100, 106}}}), "");
 }
 
-TEST(Diagnose, AHostOfSlowRanksIsOneFinding) {
+TEST(Speed, AHostOfSlowRanksIsOneFinding) {
   Job job{.ranks = 16};
   for (int rank = 8; rank < 16; ++rank) job.slow_ranks.push_back({rank, 1.3, 60});
   EXPECT_EQ(verdict(job), "slow_rank[8,9,10,11,12,13,14,15]");
-  EXPECT_THAT(diagnose(simulate(job)).findings.at(0).advice, HasSubstr("host node1"));
+  EXPECT_THAT(diagnose_speed(simulate(job)).findings.at(0).advice, HasSubstr("host node1"));
 }
 
-TEST(Diagnose, EveryoneSlowingBlamesNobody) {
+TEST(Speed, EveryoneSlowingBlamesNobody) {
   Job job;
   for (int rank = 0; rank < 8; ++rank) job.slow_ranks.push_back({rank, 1.5, 100});
-  EXPECT_THAT(verdict(job), testing::Not(HasSubstr("slow_rank")));
+  EXPECT_EQ(verdict(job), "slowdown[]");
+  EXPECT_EQ(diagnose_speed(simulate(job)).findings.at(0).since_step, 100);
 }
 
-TEST(Diagnose, APeerThatSpeedsUpDoesNotAccuseTheOther) {
+TEST(Speed, TellsInputFromNetworkFromEveryoneSlowing) {
+  for (const size_t stages : {1, 4}) {
+    const Job healthy{.ranks = 16, .stages = stages, .microbatches = 2 * stages};
+    for (const auto& [fault, amount, kind] :
+         {std::tuple(&Job::extra_input_seconds, 0.6, "input_bound[]"),
+          std::tuple(&Job::extra_network_seconds, 0.3, "slow_network[]"),
+          std::tuple(&Job::everyone_slower, 1.2, "slowdown[]")}) {
+      Job job = healthy;
+      job.*fault = {amount, 90};
+      ASSERT_EQ(verdict(job), kind);
+      const Finding finding = diagnose_speed(simulate(job)).findings[0];
+      const double lost = seconds_taken(job) - seconds_taken(healthy);
+      EXPECT_EQ(finding.since_step, 90) << kind;
+      EXPECT_NEAR(finding.lost_seconds, lost, 0.1 * lost) << kind;
+    }
+  }
+  EXPECT_EQ(verdict(Job{.ranks = 1, .extra_input_seconds = {0.8, 0}}), "input_bound[]");
+}
+
+TEST(Speed, ASmallLastingOffsetNeitherHidesNorDatesAFault) {
+  const Job job{.ranks = 4, .steps = 1000, .noise = 0.002, .slow_ranks = {{2, 1.04}, {2, 3, 920}}};
+  ASSERT_EQ(verdict(job), "slow_rank[2]");
+  EXPECT_EQ(diagnose_speed(simulate(job)).findings[0].since_step, 920);
+}
+
+TEST(Speed, NoiseThatLingersBlamesNobody) {
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    Timings timings = simulate({.seed = seed, .steps = 300});
+    std::mt19937 random(seed);
+    std::normal_distribution<float> shock(0, 0.03F);
+    for (size_t rank = 0; rank < 8; ++rank) {
+      float level = 0;
+      for (size_t step = 0; step < 300; ++step) {
+        level = 0.9F * level + shock(random);
+        timings.phases[2].seconds(rank, step) *= std::exp(level);
+      }
+    }
+    EXPECT_THAT(verdict(timings), testing::Not(HasSubstr("slow_rank"))) << seed;
+  }
+}
+
+TEST(Speed, WhatCannotBeBlamedGetsANote) {
+  Job most_are_slow;
+  for (int rank = 3; rank < 8; ++rank) most_are_slow.slow_ranks.push_back({rank, 2, 40});
+  EXPECT_THAT(diagnose_speed(simulate(most_are_slow)).notes,
+              Contains(HasSubstr("shorter on ranks 0-2")));
+  Job now_and_then;
+  for (size_t step = 0; step < 200; step += 5)
+    now_and_then.slow_ranks.push_back({2, 5, step, step + 1});
+  EXPECT_THAT(diagnose_speed(simulate(now_and_then)).notes, Contains(HasSubstr("Rank 2 held up")));
+}
+
+TEST(Speed, AStageThatSlowsLaterIsDated) {
+  const Job job{.stages = 4, .microbatches = 8, .slow_ranks = {{2, 2, 120}, {3, 2, 120}}};
+  ASSERT_EQ(verdict(job), "stage_imbalance[2,3]");
+  EXPECT_EQ(diagnose_speed(simulate(job)).findings[0].since_step, 120);
+}
+
+TEST(Speed, APeerThatSpeedsUpDoesNotAccuseTheOther) {
   EXPECT_EQ(verdict(Job{.ranks = 2, .slow_ranks = {{0, 0.7, 100}}}), "");
+  EXPECT_EQ(verdict(Job{.ranks = 4, .slow_ranks = {{0, 0.6, 100}, {1, 0.6, 100}}}), "");
 }
 
-TEST(Diagnose, AHeavyStageIsTheLayoutsFault) {
+TEST(Speed, AHeavyStageIsTheLayoutsFault) {
   Job job{.stages = 4, .microbatches = 8, .last_stage_factor = 1.5};
   EXPECT_EQ(verdict(job), "stage_imbalance[6,7]");
   job.slow_ranks = {{1, 2.5, 40}};
   EXPECT_EQ(verdict(job), "slow_rank[1] stage_imbalance[6,7]");
 }
 
-TEST(Diagnose, ARankAloneInItsStageIsHeldToItsOwnHistory) {
+TEST(Speed, ARankAloneInItsStageIsHeldToItsOwnHistory) {
   EXPECT_EQ(verdict(Job{.ranks = 4, .stages = 4, .microbatches = 8, .slow_ranks = {{2, 1.5, 80}}}),
             "slow_rank[2]");
 }
 
-TEST(Diagnose, UnevenSequenceLengthsBlameNobody) {
+TEST(Speed, UnevenSequenceLengthsBlameNobody) {
   for (uint64_t seed = 0; seed < 4; ++seed) {
     EXPECT_EQ(
         verdict(
@@ -116,12 +178,12 @@ TEST(Diagnose, UnevenSequenceLengthsBlameNobody) {
   EXPECT_EQ(verdict(Job{.ranks = 16, .stages = 4, .microbatches = 16, .length_spread = 0.4}),
             "data_imbalance[]");
   const Diagnosis late =
-      diagnose(simulate({.ranks = 32, .length_spread = 0.3, .lengths_from = 120}));
+      diagnose_speed(simulate({.ranks = 32, .length_spread = 0.3, .lengths_from = 120}));
   ASSERT_EQ(late.findings.size(), 1U);
   EXPECT_EQ(late.findings[0].since_step, 120);
 }
 
-TEST(Diagnose, ASlowRankShowsThroughUnevenData) {
+TEST(Speed, ASlowRankShowsThroughUnevenData) {
   Job job{.ranks = 32, .slow_ranks = {{7, 1.5}}, .length_spread = 0.25};
   EXPECT_EQ(verdict(job), "data_imbalance[] slow_rank[7]");
   job.slow_ranks = {{7, 1.1}};
@@ -129,31 +191,31 @@ TEST(Diagnose, ASlowRankShowsThroughUnevenData) {
   EXPECT_EQ(verdict(job), "data_imbalance[] slow_rank[7]");
 }
 
-TEST(Diagnose, RandomPausesAreNotUnevenData) {
+TEST(Speed, RandomPausesAreNotUnevenData) {
   const Job job{.ranks = 64, .noise = 0.25};
   EXPECT_EQ(verdict(job), "");
-  EXPECT_THAT(diagnose(simulate(job)).notes, Contains(HasSubstr("pauses")));
+  EXPECT_THAT(diagnose_speed(simulate(job)).notes, Contains(HasSubstr("pauses")));
 }
 
-TEST(Diagnose, AnUnmarkedCollectiveDoesNotMakeVictimsLookSlow) {
+TEST(Speed, AnUnmarkedCollectiveDoesNotMakeVictimsLookSlow) {
   for (const size_t ranks : {2, 8}) {
     Job job{.ranks = ranks, .marks_waits = false, .slow_ranks = {{1, 3, 50, SIZE_MAX, "forward"}}};
     EXPECT_EQ(verdict(job), "slow_rank[1]");
     job.slow_ranks[0].phase = "backward";
     EXPECT_THAT(verdict(job), testing::Not(HasSubstr("slow_rank")));
-    EXPECT_THAT(diagnose(simulate(job)).notes, Contains(HasSubstr("wait=True")));
+    EXPECT_THAT(diagnose_speed(simulate(job)).notes, Contains(HasSubstr("wait=True")));
   }
 }
 
-TEST(Diagnose, StepTimesAloneGetANote) {
+TEST(Speed, StepTimesAloneGetANote) {
   Timings timings = simulate({.slow_ranks = {{1, 2}}});
   timings.phases.clear();
   EXPECT_EQ(verdict(timings), "");
-  EXPECT_THAT(diagnose(timings).notes, Contains(HasSubstr("cannot be told")));
-  EXPECT_THAT(diagnose({}).notes, Contains(HasSubstr("No steps")));
+  EXPECT_THAT(diagnose_speed(timings).notes, Contains(HasSubstr("cannot be told")));
+  EXPECT_THAT(diagnose_speed({}).notes, Contains(HasSubstr("No steps")));
 }
 
-TEST(Diagnose, StarvationCountsOnlyWhereItHitsOneRank) {
+TEST(Speed, StarvationCountsOnlyWhereItHitsOneRank) {
   Timings timings = simulate({.ranks = 4});
   timings.wait_run_queue_seconds = Grid(4, 200, 0);
   for (const float others : {0.0F, 0.4F}) {

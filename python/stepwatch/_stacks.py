@@ -1,0 +1,32 @@
+"""Lets the recorder save this process's Python stacks when the agent sees it stall."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import faulthandler
+import os
+import signal
+
+from stepwatch import _recorder
+
+_SIGNAL = signal.SIGRTMAX - 3
+_offered = False
+
+
+def offer_stacks() -> None:
+    """faulthandler needs no GIL. It writes into memory, from where the recorder takes the text."""
+    global _offered  # noqa: PLW0603
+    if _offered or signal.getsignal(_SIGNAL) != signal.SIG_DFL:
+        return
+    _offered = True
+    _register()
+    os.register_at_fork(after_in_child=_register)
+    atexit.register(_recorder.set_stack_source, 0, -1)
+
+
+def _register() -> None:
+    with contextlib.suppress(AttributeError, OSError):
+        descriptor = os.memfd_create("stepwatch-stacks")
+        faulthandler.register(_SIGNAL, descriptor, all_threads=True)
+        _recorder.set_stack_source(_SIGNAL, descriptor)

@@ -1,0 +1,264 @@
+#include "agent/agent.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "agent/exit_status.h"
+#include "agent/node_watch.h"
+#include "base/clock.h"
+#include "journal/layout.h"
+#include "recorder/agent_protocol.h"
+
+namespace stepwatch::agent {
+namespace {
+
+namespace protocol = recorder::protocol;
+
+constexpr double kFirstGreetingSeconds = 5;
+constexpr double kSecondsAfterSigterm = 3;
+constexpr size_t kMaxClients = 400;
+constexpr int kMaxStacksOfARank = 20;
+
+double now_seconds() { return to_seconds(monotonic_ns()); }
+
+}  // namespace
+
+void Agent::run(const volatile std::sig_atomic_t& terminated) {
+  double leave_at = now_seconds() + kFirstGreetingSeconds;
+  bool heeded_sigterm = false;
+  for (bool served = false;;) {
+    wait_for_events(std::min(leave_at, served ? next_sample_seconds_ : leave_at));
+    const double now = now_seconds();
+    const bool busy = std::ranges::any_of(clients_, &Client::is_live);
+    if (!served &&
+        std::ranges::any_of(clients_, [](const Client& one) { return one.header.has_value(); })) {
+      served = true;
+      leave_at = INFINITY;
+    }
+    if (terminated != 0 && !std::exchange(heeded_sigterm, true))
+      leave_at = now + kSecondsAfterSigterm;
+    if (now >= next_sample_seconds_) sample();
+    if (served && !busy && !closed_) {
+      close_journal();
+      leave_at = std::min(leave_at, now + kDeliveryDeadlineSeconds);
+    }
+    acknowledge_deliveries();
+    if (now >= leave_at || (closed_ && deliveries_->empty())) break;
+  }
+  acknowledge_deliveries();
+  if (closed_) return;
+  close_journal();
+  if (shipping_) shipping_->run_now(std::chrono::seconds(2));
+}
+
+void Agent::wait_for_events(double until_seconds) {
+  std::vector<pollfd> waiting{{listener_.get(), POLLIN, 0},
+                              {deliveries_->progress_descriptor(), POLLIN, 0}};
+  for (const Client& client : clients_) {
+    waiting.push_back({client.socket.get(), POLLIN, 0});
+    waiting.push_back({client.pidfd.get(), POLLIN, 0});
+  }
+  const double seconds = std::clamp(until_seconds - now_seconds(), 0.0, 1.0);
+  if (::poll(waiting.data(), waiting.size(), static_cast<int>(std::ceil(seconds * 1000))) <= 0)
+    return;
+
+  eventfd_t ignored = 0;
+  ::eventfd_read(deliveries_->progress_descriptor(), &ignored);
+  auto ready = waiting.begin() + 2;
+  for (Client& client : clients_) {
+    if ((ready++)->revents != 0) receive(client);
+    if ((ready++)->revents != 0) check_process(client);
+  }
+  // All who are queued are greeted before it is decided that nobody is left.
+  while (listener_) {
+    Descriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!socket) break;
+    if (!protocol::peer_is_this_user(socket.get()) || clients_.size() >= kMaxClients) continue;
+    receive(clients_.emplace_back(Client{std::move(socket)}));
+  }
+}
+
+void Agent::receive(Client& client) {
+  std::string packet(client.header ? 1 : protocol::kMaxPacketBytes, '\0');
+  const ssize_t size = ::recv(client.socket.get(), packet.data(), packet.size(), MSG_DONTWAIT);
+  if (size < 0 && errno == EAGAIN) return;
+  if (size <= 0) {
+    client.socket = Descriptor();
+    client.awaited_ticket.reset();
+    check_process(client);
+  } else if (!client.header) {
+    welcome(client, std::string_view(packet).substr(0, size));
+  } else if (packet[0] == protocol::kGoodbye) {
+    retire(client);
+    client.awaited_ticket = deliveries_->request(client.header->id);
+  } else if (packet[0] == protocol::kShipNow) {
+    client.awaited_ticket = deliveries_->request(client.header->id);
+  }
+  if (shipping_ && client.awaited_ticket) shipping_->run_now();
+}
+
+void Agent::welcome(Client& client, std::string_view greeting) {
+  const Json message = parse_json(greeting);
+  auto header = message.contains("header") ? journal::decode_header(to_text(message["header"]))
+                                           : std::nullopt;
+  if (!header || closed_) {
+    client.socket = Descriptor();  // the rank then starts another agent
+    return;
+  }
+  directory_ = message.value("directory", "");
+  log_interval_ = message.value("log_interval", 1.0);
+  client.is_rank = !is_helper(*header);
+  client.pidfd = open_pidfd(header->process.pid);
+  client.follower.emplace(journal::journal_path(directory_, *header));
+  client.header = std::move(header);
+
+  if (!client.header->destination.empty()) {
+    deliveries_->add(directory_, *client.header);
+    if (!shipping_) {
+      shipping_.emplace(std::chrono::duration<double>(log_interval_),
+                        [deliveries = deliveries_] { deliveries->ship(); });
+    }
+    shipping_->run_now();
+  }
+  if (client.is_rank) start_watching(*client.header);
+}
+
+bool Agent::is_helper(const journal::Header& header) const {
+  return header.attach || !header.parent_journal.empty() ||
+         std::ranges::any_of(clients_, [&](const Client& other) {
+           return other.is_live() &&
+                  std::ranges::count(header.ancestors, other.header->process) > 0 &&
+                  header.takes_place_of(*other.header);
+         });
+}
+
+void Agent::start_watching(const journal::Header& rank) {
+  if (!journal_) {
+    journal_ = AgentJournal::open(rank, directory_);
+    if (!rank.destination.empty()) deliveries_->add(directory_, journal_->header());
+    samplers_.emplace(journal_, rank.process.pid);
+    samples_ = 0;
+    sample();
+  }
+  // One node is enough to watch the others, and readers notice if it is the one that goes.
+  if (rank.rank.value_or(0) == 0 && rank.world_size.value_or(1) > 1 && !node_watch_) {
+    const fs::path directory = rank.destination.empty() ? directory_ : fs::path(rank.destination);
+    const auto watch = std::make_shared<NodeWatch>(
+        journal::journal_path(directory, rank).parent_path(), journal_, log_interval_);
+    node_watch_.emplace(std::chrono::seconds(5), [watch] { watch->look(now_seconds()); });
+  }
+}
+
+void Agent::check_process(Client& client) {
+  if (!client.is_live()) return;
+  const ProcessId process = client.header->process;
+  const auto stat = read_process_stat(process.pid);
+  if (!stat || stat->start_ticks != process.start_ticks || stat->has_exited()) {
+    record_death(client);
+    retire(client);
+  } else if (client.is_rank &&
+             std::exchange(client.stopped, stat->is_stopped()) != stat->is_stopped()) {
+    journal_->event(client.rank(), client.follower->step(),
+                    client.stopped ? "rank_stopped" : "rank_continued",
+                    {{"journal", client.header->id}});
+  }
+}
+
+void Agent::record_death(Client& client) {
+  if (!client.is_rank) return;
+  const auto status = wait_status_of(client.header->process, client.pidfd);
+  follow(client);
+  if (client.follower->has_ended()) return;
+  Json death{{"journal", client.header->id}, {"pid", client.header->process.pid}};
+  if (status && WIFSIGNALED(*status)) death["signal"] = WTERMSIG(*status);
+  if (status && WIFEXITED(*status)) death["exit_code"] = WEXITSTATUS(*status);
+  if ((!status || death.value("signal", 0) == SIGKILL) && samplers_->saw_oom_kill(now_seconds())) {
+    death["out_of_memory"] = true;
+  }
+  journal_->event(client.rank(), client.follower->step(), "rank_died", death);
+}
+
+void Agent::retire(Client& client) {
+  client.gone = true;
+  client.pidfd = Descriptor();
+  deliveries_->mark_complete(client.header->id);
+  if (shipping_) shipping_->run_now();
+}
+
+void Agent::follow(Client& client) {
+  try {
+    client.follower->follow(now_seconds());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // A journal that cannot be read now is no reason to stop watching its process.
+  }
+}
+
+void Agent::sample() {
+  // The first samples come quickly, so that even a short job has its rates.
+  const double now = now_seconds();
+  next_sample_seconds_ = now + std::min(NodeSamplers::kIntervalSeconds, 0.25 * ++samples_);
+  std::vector<NodeSamplers::Rank> ranks;
+  for (Client& client : clients_) {
+    check_process(client);
+    if (!client.is_live() || !client.is_rank) continue;
+    follow(client);
+    ranks.push_back({&*client.header, client.follower->step()});
+  }
+  if (ranks.empty()) return;
+  ask_for_stacks(now);
+  try {
+    samplers_->sample(ranks, now);
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // A folder of /sys or /proc changed while it was listed, which costs this one sample.
+  }
+}
+
+// From all of the node's ranks, as the one that is not stalled within a step may be the cause.
+void Agent::ask_for_stacks(double now_seconds) {
+  bool stalled = false;
+  for (const Client& client : clients_) {
+    if (!client.is_live() || !client.is_rank) continue;
+    const bool own_stall = client.follower->is_stalled(now_seconds);
+    if (client.follower->is_paused() && !own_stall) return;
+    stalled |= own_stall;
+  }
+  for (Client& client : clients_) {
+    if (!stalled || !client.is_live() || !client.is_rank || client.stopped ||
+        client.stack_asked_at > client.follower->last_activity_seconds() ||
+        now_seconds - client.follower->last_activity_seconds() <
+            2 * NodeSamplers::kIntervalSeconds ||
+        client.stacks_asked >= kMaxStacksOfARank) {
+      continue;
+    }
+    client.stack_asked_at = now_seconds;
+    ++client.stacks_asked;
+    protocol::send_byte(client.socket.get(), protocol::kDumpStack);
+  }
+}
+
+void Agent::acknowledge_deliveries() {
+  for (Client& client : clients_) {
+    // The last rank also waits for the agent's own journal.
+    if (client.awaited_ticket && deliveries_->is_done(client.header->id, *client.awaited_ticket) &&
+        (!closed_ || deliveries_->empty())) {
+      protocol::send_byte(client.socket.get(), protocol::kDelivered);
+      client.awaited_ticket.reset();
+    }
+  }
+  clients_.remove_if([](const Client& client) { return !client.socket && !client.is_live(); });
+}
+
+void Agent::close_journal() {
+  closed_ = true;
+  listener_ = Descriptor();
+  if (!journal_) return;
+  samplers_->take_last_gpu_events();
+  journal_->close();
+  deliveries_->mark_complete(journal_->header().id);
+  if (shipping_) shipping_->run_now();
+}
+
+}  // namespace stepwatch::agent

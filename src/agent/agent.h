@@ -1,0 +1,72 @@
+#pragma once
+
+#include <csignal>
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "agent/deliveries.h"
+#include "agent/node_samplers.h"
+#include "agent/rank_follower.h"
+
+namespace stepwatch::agent {
+
+// Serves one run's ranks on one node, from outside their processes. Its main thread never calls a
+// GPU driver and, with a spool, never touches the run directory.
+class Agent {
+ public:
+  static constexpr double kDeliveryDeadlineSeconds = 30;
+
+  explicit Agent(Descriptor listener) : listener_(std::move(listener)) {}
+
+  // Returns once the ranks are gone and their data is delivered, at the deadline, or shortly after
+  // `terminated` is set.
+  void run(const volatile std::sig_atomic_t& terminated);
+
+ private:
+  struct Client {
+    Descriptor socket;
+    std::optional<journal::Header> header{};  // once it has greeted
+    Descriptor pidfd{};
+    std::optional<RankFollower> follower{};
+    bool is_rank = false;  // and not a helper of one
+    bool gone = false;
+    bool stopped = false;
+    std::optional<uint64_t> awaited_ticket{};
+    double stack_asked_at = 0;
+    int stacks_asked = 0;
+
+    bool is_live() const { return header && !gone; }
+    int rank() const { return header->rank.value_or(0); }
+  };
+
+  void wait_for_events(double until_seconds);
+  void receive(Client& client);
+  void welcome(Client& client, std::string_view greeting);
+  bool is_helper(const journal::Header& header) const;
+  void start_watching(const journal::Header& rank);
+  void check_process(Client& client);
+  void record_death(Client& client);
+  void retire(Client& client);
+  static void follow(Client& client);
+  void sample();
+  void ask_for_stacks(double now_seconds);
+  void acknowledge_deliveries();
+  void close_journal();
+
+  Descriptor listener_;
+  std::list<Client> clients_;
+  fs::path directory_;
+  double log_interval_ = 1;
+  double next_sample_seconds_ = 0;
+  int samples_ = 0;
+  bool closed_ = false;
+
+  std::shared_ptr<AgentJournal> journal_;
+  std::optional<NodeSamplers> samplers_;
+  std::shared_ptr<Deliveries> deliveries_ = std::make_shared<Deliveries>();
+  std::optional<Worker> shipping_;
+  std::optional<Worker> node_watch_;
+};
+
+}  // namespace stepwatch::agent

@@ -1,0 +1,60 @@
+#include "agent/deliveries.h"
+
+#include <sys/eventfd.h>
+
+#include "journal/layout.h"
+
+namespace stepwatch::agent {
+
+Deliveries::Deliveries() : progress_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+
+void Deliveries::add(const fs::path& spool, const journal::Header& header) {
+  const std::scoped_lock lock(mutex_);
+  entries_.try_emplace(header.id, Entry{std::make_shared<JournalShipper>(
+                                      journal::journal_path(spool, header), header)});
+}
+
+uint64_t Deliveries::mark_complete(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = entries_.find(id);
+  if (entry == entries_.end()) return 0;
+  entry->second.complete = true;
+  return ++entry->second.requested;
+}
+
+uint64_t Deliveries::request(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = entries_.find(id);
+  return entry == entries_.end() ? 0 : ++entry->second.requested;
+}
+
+bool Deliveries::is_done(const std::string& id, uint64_t ticket) const {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = entries_.find(id);
+  return entry == entries_.end() || entry->second.done >= ticket;
+}
+
+bool Deliveries::empty() const {
+  const std::scoped_lock lock(mutex_);
+  return entries_.empty();
+}
+
+void Deliveries::ship() {
+  std::unique_lock lock(mutex_);
+  const std::map<std::string, Entry> round = entries_;
+  lock.unlock();
+  for (const auto& [id, entry] : round) {
+    try {
+      entry.shipper->ship(entry.complete);
+    } catch (const std::exception&) {
+      continue;  // tried again in the next round
+    }
+    lock.lock();
+    entries_.at(id).done = entry.requested;
+    if (entry.complete) entries_.erase(id);
+    lock.unlock();
+    if (entry.requested > entry.done) ::eventfd_write(progress_.get(), 1);
+  }
+}
+
+}  // namespace stepwatch::agent

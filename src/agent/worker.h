@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+namespace stepwatch::agent {
+
+// Repeats work that may hang for good, on a driver or a mount. The thread is never joined, so the
+// work must own what it uses. A round that throws is skipped.
+class Worker {
+ public:
+  Worker(std::chrono::duration<double> interval, std::function<void()> work)
+      : shared_(std::make_shared<Shared>()) {
+    std::thread([shared = shared_, interval, work = std::move(work)] {
+      std::unique_lock lock(shared->mutex);
+      while (true) {
+        const uint64_t asked = shared->asked;
+        const auto next = std::chrono::steady_clock::now() + interval;
+        lock.unlock();
+        try {
+          work();
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+        }
+        lock.lock();
+        shared->done = asked;
+        shared->changed.notify_all();
+        shared->changed.wait_until(lock, next, [&] { return shared->asked > asked; });
+      }
+    }).detach();
+  }
+
+  // Asks for a round now, and waits for it up to `patience`.
+  void run_now(std::chrono::milliseconds patience = {}) {
+    std::unique_lock lock(shared_->mutex);
+    const uint64_t round = ++shared_->asked;
+    shared_->changed.notify_all();
+    shared_->changed.wait_for(lock, patience, [&] { return shared_->done >= round; });
+  }
+
+ private:
+  struct Shared {
+    std::mutex mutex;
+    std::condition_variable changed;
+    uint64_t asked = 0;
+    uint64_t done = 0;
+  };
+
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace stepwatch::agent

@@ -1,0 +1,102 @@
+#include "analysis/divergence.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/statistics.h"
+#include "base/text.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+Finding diverged_at(const LossCurve& loss, int64_t step) {
+  const auto index = std::ranges::lower_bound(loss.steps, step) - loss.steps.begin();
+  return {.kind = kind::kDivergence,
+          .since_step = step,
+          .lost_seconds = index < std::ssize(loss.seconds)
+                              ? std::max(loss.seconds.back() - loss.seconds[index], 0.0)
+                              : 0,
+          .advice = fmt::format(
+              "Resume from a checkpoint before step {}, and look at the learning rate, gradient "
+              "clipping, numerical precision and the data around that step.",
+              step)};
+}
+
+Finding describe_broken(const LossCurve& loss) {
+  const int64_t step =
+      std::ranges::min_element(loss.broken_from, {}, [](auto& one) { return one.second; })->second;
+  std::vector<int> first;
+  for (const auto& [rank, from] : loss.broken_from) {
+    if (from == step) first.push_back(rank);
+  }
+  Finding finding = diverged_at(loss, step);
+  finding.summary = fmt::format("{} has been NaN or infinite since step {}.", loss.key, step);
+  finding.evidence.push_back(
+      first.size() == loss.ranks
+          ? "It broke at the same step on every rank that logs it."
+          : fmt::format(
+                "It broke first on {}. If that recurs with other data, suspect the hardware.",
+                format_ranks(first)));
+  return finding;
+}
+
+std::optional<Finding> find_jump(const LossCurve& loss) {
+  constexpr size_t kLeastWindow = 10;
+  constexpr size_t kMostWindow = 200;
+  Sample values;
+  std::vector<int64_t> steps;
+  for (size_t i = 0; i < loss.values.size(); ++i) {
+    if (!std::isfinite(loss.values[i])) continue;
+    values.push_back(loss.values[i]);
+    steps.push_back(loss.steps[i]);
+  }
+  const size_t window = std::clamp(values.size() / 20, kLeastWindow, kMostWindow);
+  if (values.size() < 3 * window) return std::nullopt;
+  const auto slice = [&](size_t first, size_t count) {
+    return Sample(values.begin() + static_cast<ptrdiff_t>(first),
+                  values.begin() + static_cast<ptrdiff_t>(first + count));
+  };
+  size_t best_at = 0;
+  double best = INFINITY;
+  for (size_t first = 0; first + 2 * window <= values.size(); first += window) {
+    if (const double level = median(slice(first, window)); level <= best)
+      std::tie(best, best_at) = std::pair(level, first);
+  }
+  // A loss near zero doubles easily, so the jump must also undo part of what training had gained.
+  const double least =
+      std::max({0.25 * std::abs(best), 0.1 * (median(slice(0, kLeastWindow)) - best),
+                3 * robust_spread(slice(best_at, window))});
+  const size_t recent = std::max(window, std::min(2 * window, values.size() - best_at - window));
+  if (!(quantile(slice(values.size() - window, window), 0.1) > best + least) ||
+      median(slice(values.size() - recent, recent)) <= best + least) {
+    return std::nullopt;
+  }
+
+  // The onset is where the curve last left its old level.
+  size_t onset = values.size() - window;
+  for (size_t below = 0, i = onset; i > best_at && below < 3; --i) {
+    below = values[i - 1] > best + least ? 0 : below + 1;
+    if (below == 0) onset = i - 1;
+  }
+  // A curve that only drifts, or never fell at all, is not a loss that jumped.
+  const size_t reach = std::min(2 * window, onset);
+  if (reach < kLeastWindow ||
+      median(slice(onset, window)) - median(slice(onset - reach, reach)) < least)
+    return std::nullopt;
+
+  Finding finding = diverged_at(loss, steps[onset]);
+  finding.summary =
+      fmt::format("{} jumped at step {} and has not come back.", loss.key, steps[onset]);
+  finding.evidence.push_back(fmt::format("It was about {:.4g} before, and is about {:.4g} now.",
+                                         best, median(slice(values.size() - window, window))));
+  return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> find_divergence(const LossCurve& loss) {
+  return loss.broken_from.empty() ? find_jump(loss) : describe_broken(loss);
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,73 @@
+#include "analysis/goodput.h"
+
+#include <algorithm>
+
+#include "analysis/statistics.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+// Books the pauses, and returns the rest of the time.
+double without_pauses(double seconds, const Pauses& pauses, Goodput& goodput) {
+  const double checkpoint = std::min(pauses.checkpoint, seconds);
+  const double eval = std::min(pauses.eval, seconds - checkpoint);
+  goodput.checkpoint += checkpoint;
+  goodput.eval += eval;
+  return seconds - checkpoint - eval;
+}
+
+Goodput measure_attempt(const AttemptRecord& attempt, bool is_last) {
+  constexpr double kStallSeconds = 5;
+  constexpr double kStallTimesUsual = 5;
+  Goodput goodput;
+  goodput.startup =
+      without_pauses(attempt.seconds_before_steps, attempt.pauses_before_steps, goodput);
+  Sample work;
+  for (const StepRecord& step : attempt.steps)
+    work.push_back(without_pauses(step.seconds, step.pauses, goodput));
+  const double usual = work.size() > 1 ? median({work.begin() + 1, work.end()}) : INFINITY;
+  for (size_t i = 0; i < work.size(); ++i) {
+    const double excess = std::max(work[i] - usual, 0.0);
+    double rest = work[i];
+    if (i == 0) {
+      goodput.startup += excess;
+      rest -= excess;
+    } else if (attempt.steps[i].kept &&
+               excess > std::max(kStallSeconds, kStallTimesUsual * usual)) {
+      goodput.stalls += excess;
+      rest -= excess;
+    }
+    (attempt.steps[i].kept ? goodput.productive : goodput.wasted_progress) += rest;
+  }
+  const double tail =
+      without_pauses(attempt.seconds_after_steps, attempt.pauses_after_steps, goodput);
+  (is_last ? goodput.outside_steps : goodput.recovery) += tail + attempt.downtime_seconds;
+  return goodput;
+}
+
+}  // namespace
+
+Goodput measure_goodput(std::span<const AttemptRecord> attempts, double slowdown) {
+  Goodput sum;
+  for (const AttemptRecord& attempt : attempts) {
+    const Goodput part = measure_attempt(attempt, &attempt == &attempts.back());
+    for (const auto field :
+         {&Goodput::productive, &Goodput::startup, &Goodput::checkpoint, &Goodput::wasted_progress,
+          &Goodput::recovery, &Goodput::eval, &Goodput::stalls, &Goodput::outside_steps}) {
+      sum.*field += part.*field;
+    }
+    sum.has_steps |= !attempt.steps.empty();
+  }
+  sum.slow_steps = sum.productive * (1 - 1 / slowdown);
+  sum.productive -= sum.slow_steps;
+  return sum;
+}
+
+double seconds_lost_after(std::span<const AttemptRecord> attempts, size_t attempt) {
+  const bool is_last = attempt + 1 == attempts.size();
+  const Goodput own = measure_attempt(attempts[attempt], is_last);
+  if (is_last) return attempts[attempt].steps.empty() ? 0 : own.outside_steps;
+  return own.wasted_progress + own.recovery + measure_attempt(attempts[attempt + 1], true).startup;
+}
+
+}  // namespace stepwatch::analysis

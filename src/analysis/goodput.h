@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "analysis/finding.h"
+#include "analysis/run_record.h"
+
+namespace stepwatch::analysis {
+
+// Sorts all the time from the first attempt's start to the last one's end. `slowdown` is what the
+// faults in the kept steps cost, which is not productive either.
+Goodput measure_goodput(std::span<const AttemptRecord> attempts, double slowdown);
+
+// What the way in which this attempt ended has cost: the broken step, the downtime, the next
+// start-up, and the steps that had to be done again.
+double seconds_lost_after(std::span<const AttemptRecord> attempts, size_t attempt);
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/finding.h"
+#include "analysis/run_record.h"
+
+namespace stepwatch::analysis {
+
+// Whether the attempt stands still, or stood still up to its end, and which ranks never arrived.
+// `lost_seconds` is how long.
+std::optional<Finding> find_hang(const AttemptRecord& attempt);
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,198 @@
+#include "analysis/hardware.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "analysis/statistics.h"
+#include "analysis/wording.h"
+#include "analysis/xid.h"
+#include "base/text.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+constexpr size_t kRanksShown = 4;
+constexpr int64_t kNoStep = INT64_MIN;
+
+// NVML's reasons. A busy GPU at its power cap is normal, so that one is only ever evidence.
+constexpr uint64_t kPowerCap = 0x4;
+constexpr uint64_t kFaultyReasons = 0x8 | 0x20 | 0x40 | 0x80;
+
+const Samples& series_of(const RankHardware& rank, std::string_view key) {
+  static const Samples kNone;
+  const auto found = rank.series.find(key);
+  return found == rank.series.end() ? kNone : found->second;
+}
+
+double typical_since(const RankHardware& rank, std::string_view key, int64_t step) {
+  const Samples& samples = series_of(rank, key);
+  Sample values;
+  for (size_t i = 0; i < samples.values.size(); ++i) {
+    if (samples.steps[i] >= step && std::isfinite(samples.values[i]))
+      values.push_back(samples.values[i]);
+  }
+  return median(std::move(values));
+}
+
+struct Fault {
+  int64_t step;
+  std::string evidence;
+};
+
+std::optional<Fault> throttling(const RankHardware& rank, uint64_t reasons, int64_t from_step) {
+  constexpr size_t kLeastSamples = 3;
+  constexpr double kLeastShare = 0.25;
+  const Samples& samples = series_of(rank, "gpu_throttle_reasons");
+  const auto reasons_at = [&](size_t i) {
+    const double bits = samples.values[i];
+    return samples.steps[i] >= from_step && bits > 0 && bits < 1e9
+               ? static_cast<uint64_t>(bits) & reasons
+               : 0;
+  };
+  // The earliest sample from which on it has been throttled often.
+  std::optional<Fault> fault;
+  uint64_t seen = 0;
+  size_t throttled = 0;
+  for (size_t i = samples.values.size(); i-- > 0;) {
+    if (reasons_at(i) == 0) continue;
+    seen |= reasons_at(i);
+    const size_t since = samples.values.size() - i;
+    if (++throttled < kLeastSamples ||
+        static_cast<double>(throttled) < kLeastShare * static_cast<double>(since))
+      continue;
+    const char* const cause = (seen & 0x60) != 0   ? "for heat"
+                              : (seen & 0x80) != 0 ? "by a power brake"
+                              : (seen & 0x8) != 0  ? "by its hardware"
+                                                   : "at its power cap";
+    fault = {samples.steps[i],
+             fmt::format("throttled {} in {} of samples", cause,
+                         percent(static_cast<double>(throttled) / static_cast<double>(since)))};
+  }
+  return fault;
+}
+
+// Errors from before the run are not its concern, and a reset is no error.
+std::optional<Fault> new_errors(const RankHardware& rank, std::string_view key, double least,
+                                std::string_view what) {
+  const Samples& samples = series_of(rank, key);
+  std::optional<int64_t> first;
+  double errors = 0;
+  for (size_t i = 1; i < samples.values.size(); ++i) {
+    if (!(samples.values[i] > samples.values[i - 1])) continue;
+    errors += samples.values[i] - samples.values[i - 1];
+    if (!first) first = samples.steps[i];
+  }
+  if (!first || errors < least) return std::nullopt;
+  return Fault{*first,
+               fmt::format("hit by {:.0f} {} ECC error{}", errors, what, errors > 1 ? "s" : "")};
+}
+
+std::optional<Fault> memory_errors(const RankHardware& rank) {
+  constexpr double kManyCorrected = 1000;
+  const auto fatal = new_errors(rank, "gpu_ecc_uncorrected", 1, "uncorrected");
+  return fatal ? fatal : new_errors(rank, "gpu_ecc_corrected", kManyCorrected, "corrected");
+}
+
+std::optional<Fault> xid_errors(const RankHardware& rank) {
+  std::map<int64_t, size_t> counts;
+  std::optional<int64_t> first;
+  for (const auto& [step, code] : rank.xids) {
+    if (!is_hardware_xid(code)) continue;
+    ++counts[code];
+    if (!first) first = step.value_or(kNoStep);
+  }
+  if (!first) return std::nullopt;
+  std::vector<std::string> parts;
+  for (const auto& [code, count] : counts)
+    parts.push_back(describe_xid(code) + (count > 1 ? fmt::format(" {} times", count) : ""));
+  return Fault{*first, fmt::format("hit by {}", fmt::join(parts, ", "))};
+}
+
+void collect(std::span<const RankHardware> hardware,
+             const std::function<std::optional<Fault>(const RankHardware&)>& test,
+             std::string_view what, std::string_view advice, std::vector<Finding>& findings) {
+  Finding finding{.kind = kind::kHardware, .advice = std::string(advice)};
+  for (const RankHardware& rank : hardware) {
+    const auto fault = test(rank);
+    if (!fault) continue;
+    finding.ranks.push_back(rank.rank.number);
+    if (fault->step != kNoStep)
+      finding.since_step = std::min(finding.since_step.value_or(fault->step), fault->step);
+    if (finding.evidence.size() < kRanksShown) {
+      finding.evidence.push_back(fmt::format("Rank {}'s GPU on {} was {}.", rank.rank.number,
+                                             host_name(rank.rank), fault->evidence));
+    }
+  }
+  if (finding.ranks.empty()) return;
+  finding.summary =
+      fmt::format("{} {} on {}{}.", finding.ranks.size() == 1 ? "A GPU" : "GPUs", what,
+                  format_ranks(finding.ranks),
+                  finding.since_step ? fmt::format(", from step {}", *finding.since_step) : "");
+  findings.push_back(std::move(finding));
+}
+
+}  // namespace
+
+std::vector<Finding> find_hardware_faults(std::span<const RankHardware> hardware) {
+  std::vector<Finding> findings;
+  collect(
+      hardware, [](auto& rank) { return throttling(rank, kFaultyReasons, kNoStep); }, "throttled",
+      "Have the host's cooling and power supply checked, and drain it if that goes on.", findings);
+  collect(hardware, memory_errors, "had memory errors",
+          "Drain the host and have the GPU checked. After an uncorrected error, resume from a "
+          "checkpoint older than it.",
+          findings);
+  collect(hardware, xid_errors, "reported XID errors",
+          "Read the host's kernel log, drain it, and have the GPU checked.", findings);
+  return findings;
+}
+
+void add_hardware_evidence(std::span<const RankHardware> hardware, Finding& finding) {
+  constexpr double kLowerClock = 0.95;
+  constexpr double kHotterCelsius = 10;
+  constexpr double kThrottledPercent = 10;
+  const int64_t since = finding.since_step.value_or(kNoStep);
+  const auto is_blamed = [&](const RankHardware& rank) {
+    return std::ranges::binary_search(finding.ranks, rank.rank.number);
+  };
+  const auto of_peers = [&](std::string_view key) {
+    Sample values;
+    for (const RankHardware& rank : hardware) {
+      if (const double value = typical_since(rank, key, since);
+          !is_blamed(rank) && !std::isnan(value))
+        values.push_back(value);
+    }
+    return median(std::move(values));
+  };
+  const double peers_clock = of_peers("gpu_sm_clock_MHz");
+  const double peers_heat = of_peers("gpu_temperature_C");
+
+  size_t shown = 0;
+  for (const RankHardware& rank : hardware) {
+    if (!is_blamed(rank) || ++shown > kRanksShown) continue;
+    std::vector<std::string> parts;
+    const double clock = typical_since(rank, "gpu_sm_clock_MHz", since);
+    const bool slow_clock = clock < kLowerClock * peers_clock;
+    if (slow_clock)
+      parts.push_back(fmt::format("runs at {:.0f} MHz against {:.0f} MHz", clock, peers_clock));
+    if (const double heat = typical_since(rank, "gpu_temperature_C", since);
+        heat >= peers_heat + kHotterCelsius) {
+      parts.push_back(fmt::format("is at {:.0f} °C against {:.0f} °C", heat, peers_heat));
+    }
+    if (const auto fault = throttling(rank, kFaultyReasons | (slow_clock ? kPowerCap : 0), since))
+      parts.push_back("is " + fault->evidence);
+    if (!parts.empty()) {
+      finding.evidence.push_back(
+          fmt::format("Rank {}'s GPU {}.", rank.rank.number, fmt::join(parts, ", and ")));
+    }
+    if (const double share = typical_since(rank, "job_cpu_throttled_percent", since);
+        share >= kThrottledPercent) {
+      finding.evidence.push_back(fmt::format("On {} the job hits its CPU limit in {} of periods.",
+                                             host_name(rank.rank), percent(share / 100)));
+    }
+  }
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,123 @@
+// Everything that the analysis is told about a run, besides its Timings.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/timings.h"
+
+namespace stepwatch::analysis {
+
+enum class Status { kRunning, kFinished, kFailed, kTerminated, kKilled, kLost };
+
+// Where a rank of one attempt is, or was at its end.
+struct RankState {
+  Rank rank;
+  Status status = Status::kRunning;
+
+  std::optional<int64_t> step{};
+  uint64_t moves_in_step = 0;  // starts and ends of spans since the step began
+  bool in_step = false;
+  std::string phase{};  // the innermost that is open
+  bool waiting = false;
+  bool paused = false;  // in a checkpoint or an evaluation
+
+  // Durations by the rank's own clock, up to its end or the last time it was observed.
+  double quiet_seconds = 0;    // since it last moved
+  double in_step_seconds = 0;  // since its latest step began
+  bool stopped = false;        // the process is not being scheduled at all
+  bool observed_now = false;   // else its journal may be behind
+  std::string stack{};         // saved since it last moved
+
+  // When it ended, by the clock that `clock` names. A death without an agent is known only roughly.
+  double end_seconds = 0;
+  bool end_is_exact = true;
+  std::string clock{};
+  std::string exception{};
+  std::optional<int> signal{};
+  std::optional<int> exit_code{};
+  bool out_of_memory = false;
+  std::vector<int64_t> last_xids{};
+};
+
+struct Pauses {
+  double checkpoint = 0;
+  double eval = 0;
+};
+
+// A completed step, from its start to the start of the next.
+struct StepRecord {
+  double seconds = 0;
+  Pauses pauses{};
+  bool kept = true;  // not superseded
+};
+
+struct AttemptRecord {
+  std::vector<RankState> ranks;
+  double seconds_before_steps = 0;
+  Pauses pauses_before_steps{};
+  std::vector<StepRecord> steps{};
+  double seconds_after_steps = 0;
+  Pauses pauses_after_steps{};
+  double downtime_seconds = 0;  // until the next attempt
+  double longest_pause_seconds = 0;
+};
+
+// A rank's samples of one series, perhaps thinned.
+struct Samples {
+  std::vector<int64_t> steps;
+  std::vector<double> values;
+};
+
+struct RankHardware {
+  Rank rank;
+  std::map<std::string, Samples, std::less<>> series{};            // by key, without "system/"
+  std::vector<std::pair<std::optional<int64_t>, int64_t>> xids{};  // step and code
+};
+
+struct LossCurve {
+  std::string key;
+  std::vector<int64_t> steps;
+  std::vector<double> values;   // of the lowest rank
+  std::vector<double> seconds;  // when each was logged
+  // For the ranks whose loss ends NaN or infinite, the step from which it is.
+  std::map<int, int64_t> broken_from{};
+  size_t ranks = 1;
+};
+
+// What a rank's flight recorder knew of its collectives.
+struct Collective {
+  std::string group;
+  int64_t sequence = 0;
+  std::string operation;
+  std::optional<int> peer{};  // of a send or receive, within the group
+  bool point_to_point = false;
+};
+
+struct ProcessGroup {
+  std::string description;
+  std::vector<int> ranks;
+};
+
+struct FlightDump {
+  std::vector<Collective> unfinished;              // oldest first
+  std::map<std::string, int64_t> last_finished{};  // by group, where known
+};
+
+struct FlightRecords {
+  std::map<std::string, ProcessGroup> groups;
+  std::map<int, FlightDump> dumps;
+};
+
+struct RunRecord {
+  Timings timings;
+  std::vector<AttemptRecord> attempts{};
+  std::vector<RankHardware> hardware{};
+  std::optional<LossCurve> loss{};
+  FlightRecords flight{};
+};
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,275 @@
+#include "analysis/shared_faults.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/change_point.h"
+#include "analysis/phase_shares.h"
+#include "analysis/wording.h"
+#include "base/text.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+constexpr double kLeastSeconds = 1e-3;
+
+// The judged steps on either side of an onset.
+struct Split {
+  Split(const Workload& workload, size_t at)
+      : before(thinned(std::span(workload.judged).first(at), 200)),
+        after(thinned(std::span(workload.judged).subspan(at), 200)),
+        onset(at == 0 ? 0 : workload.judged[at]) {}
+
+  Indexes before;
+  Indexes after;
+  size_t onset;
+};
+
+template <typename ValueAt>
+Sample over_judged_steps(const Workload& workload, ValueAt value_at) {
+  Sample values;
+  for (const size_t step : workload.judged) values.push_back(value_at(step));
+  return values;
+}
+
+double median_at(const Sample& by_step, const Indexes& steps) {
+  Sample values;
+  for (const size_t step : steps) values.push_back(by_step[step]);
+  return median(std::move(values));
+}
+
+Indexes some_ranks(const Workload& workload) {
+  Indexes all(workload.rank_count());
+  std::iota(all.begin(), all.end(), 0);
+  return thinned(all, 32);
+}
+
+// Measured on the host, short steps swing with whatever else the machine does.
+bool is_at_mercy_of_the_host(const Workload& workload) {
+  constexpr double kShortStepSeconds = 0.1;
+  return workload.shares_cpus ||
+         (!workload.timings.cpu_seconds.empty() &&
+          median_at(workload.step_seconds, thinned(workload.judged, 200)) < kShortStepSeconds);
+}
+
+bool is_too_brief(const Workload& workload, const Rise& rise) {
+  constexpr double kBriefSeconds = 2;
+  const auto steps = std::span(workload.judged).subspan(rise.at);
+  double seconds = 0;
+  for (const size_t step : steps) seconds += workload.step_seconds[step];
+  return seconds < kBriefSeconds && steps.size() * 4 < workload.judged.size();
+}
+
+Finding begin_finding(std::string_view kind, const Workload& workload, const Split& split,
+                      const Cost& cost) {
+  return {.kind = kind,
+          .since_step = workload.timings.steps[split.onset].number,
+          .slowdown = cost.slowdown,
+          .lost_seconds = cost.lost_seconds};
+}
+
+// Takes the same time out of every step from the onset on.
+Cost save(const CostModel& model, const Split& split, double seconds, Scenario& scenario) {
+  const Sample faulty = model.step_seconds(scenario);
+  scenario.saved_seconds.resize(faulty.size());
+  for (size_t step = split.onset; step < faulty.size(); ++step) {
+    scenario.saved_seconds[step] += std::min(seconds, 0.99 * faulty[step]);
+  }
+  return cost_between(faulty, model.step_seconds(scenario), split.onset);
+}
+
+// Under a pipeline only some stages load data, so the one that spends most on it counts.
+Sample seconds_in(const Workload& workload, const Phase& phase) {
+  Sample seconds(workload.step_count());
+  for (const Stage& stage : workload.stages) {
+    const Indexes ranks = thinned(stage.ranks, 31);
+    for (const size_t step : workload.judged) {
+      // The lower of two, so that one slow loader is not taken for everyone's.
+      Sample sample = sample_of(workload, phase.seconds, ranks, {&step, 1});
+      if (sample.size() == 2) sample = {std::min(sample[0], sample[1])};
+      if (!sample.empty()) seconds[step] = std::max(seconds[step], median(std::move(sample)));
+    }
+  }
+  return seconds;
+}
+
+Sample shortest_waits(const Workload& workload) {
+  Sample shortest(workload.step_count(), INFINITY);
+  for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+    for (const size_t step : workload.judged) {
+      if (!workload.timings.has(rank, step)) continue;
+      double wait = 0;
+      for (const size_t index : workload.wait_phases) {
+        const Phase& phase = workload.timings.phases[index];
+        if (phase.role == Phase::Role::kWait) wait += phase.seconds(rank, step);
+      }
+      const Grid& for_a_cpu = workload.timings.wait_run_queue_seconds;
+      shortest[step] =
+          std::min(shortest[step], wait - (for_a_cpu.empty() ? 0 : for_a_cpu(rank, step)));
+    }
+  }
+  return shortest;
+}
+
+}  // namespace
+
+std::optional<Finding> find_input_bound(const Workload& workload, const CostModel& model,
+                                        Scenario& scenario) {
+  constexpr double kLeastShare = 0.3;
+  constexpr double kLeastShareAfterARise = 0.15;
+  const Sample step_seconds = model.step_seconds(scenario);
+  const auto& phases = workload.timings.phases;
+  const bool times_data = std::ranges::count(phases, "data", &Phase::name) > 0;
+  for (size_t index = 0; index < phases.size(); ++index) {
+    const Phase& phase = phases[index];
+    // A loader that is iterated outside the steps shows between them.
+    if (times_data ? phase.name != "data"
+                   : phase.role != Phase::Role::kBetweenSteps ||
+                         std::ranges::count(workload.own_phases, index) == 0) {
+      continue;
+    }
+    const Sample input = seconds_in(workload, phase);
+    auto rise = find_lasting_rise(
+        over_judged_steps(workload, [&](size_t step) { return input[step]; }), kLeastSeconds);
+    if (rise && (rise->after < 3 * rise->before || is_too_brief(workload, *rise))) rise.reset();
+    const Split split(workload, rise ? rise->at : 0);
+    Sample after;
+    for (const size_t step : split.after) after.push_back(input[step]);
+    const double seconds = winsorized_mean(std::move(after));
+    const double share = seconds / median_at(step_seconds, split.after);
+    if (seconds < kLeastSeconds || !(share >= (rise ? kLeastShareAfterARise : kLeastShare)))
+      continue;
+
+    Finding finding =
+        begin_finding(kind::kInputBound, workload, split,
+                      save(model, split, seconds - (rise ? rise->before : 0), scenario));
+    finding.phase = name_of(phase);
+    finding.summary =
+        fmt::format("The job waits for its input{}: {} of each step goes {}. No rank is at fault.",
+                    rise ? fmt::format(" since step {}", *finding.since_step) : "", percent(share),
+                    times_data ? "to data" : "by between steps");
+    finding.evidence.push_back(
+        fmt::format("A typical rank spends {} a step there{}.", format_duration(seconds),
+                    rise ? ", up from " + format_duration(rise->before) : ""));
+    finding.advice =
+        "Add loader workers or prefetching, move decoding and tokenising ahead of training, or put "
+        "the data on faster storage.";
+    return finding;
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> find_slow_network(const Workload& workload, const CostModel& model,
+                                         Scenario& scenario) {
+  if (workload.rank_count() < 2 ||
+      std::ranges::count(workload.timings.phases, Phase::Role::kWait, &Phase::role) == 0) {
+    return std::nullopt;
+  }
+  // Every rank of a pipeline waits in its bubbles, which the replay accounts for.
+  const Sample waits =
+      workload.stages.size() > 1 ? model.overhead_seconds() : shortest_waits(workload);
+  const double step = median_at(model.step_seconds(scenario), thinned(workload.judged, 200));
+  const double least_share = is_at_mercy_of_the_host(workload) ? 0.15 : 0.05;
+  const auto rise =
+      find_lasting_rise(over_judged_steps(workload, [&](size_t at) { return waits[at]; }),
+                        std::max(kLeastSeconds, least_share * step));
+  if (!rise || rise->after < 1.3 * rise->before || is_too_brief(workload, *rise))
+    return std::nullopt;
+  const Split split(workload, rise->at);
+  if (workload.stages.size() > 1 && !model.replays_pipeline()) {
+    const auto work_in = [&](const Indexes& steps) {
+      return median_at(model.actual_step_seconds(), steps) - median_at(waits, steps);
+    };
+    if (work_in(split.after) > 1.05 * work_in(split.before)) return std::nullopt;
+  }
+
+  Finding finding = begin_finding(kind::kSlowNetwork, workload, split,
+                                  save(model, split, rise->after - rise->before, scenario));
+  const Indexes ranks = some_ranks(workload);
+  double most = 0;
+  for (const Phase& phase : workload.timings.phases) {
+    if (phase.role != Phase::Role::kWait || phase.name.empty()) continue;
+    const double growth = typical(workload, phase.seconds, {ranks, split.after}) -
+                          typical(workload, phase.seconds, {ranks, split.before});
+    if (growth > most) std::tie(most, finding.phase) = std::pair(growth, phase.name);
+  }
+  finding.summary = fmt::format(
+      "Collectives have been slow since step {}. No rank's work explains it.", *finding.since_step);
+  finding.evidence.push_back(
+      fmt::format("Even with every rank there, they take {} a step, up from {}.",
+                  format_duration(rise->after), format_duration(std::max(rise->before, 0.0))));
+  finding.advice =
+      "Look for a degraded link or switch (`system/infiniband_errors`, `system/network_*`), and "
+      "for "
+      "other jobs or uploads that began to share the network.";
+  return finding;
+}
+
+std::optional<Finding> find_slowdown(const Workload& workload, const CostModel& model,
+                                     const std::vector<Finding>& explained, Scenario& scenario) {
+  const Timings& timings = workload.timings;
+  const Sample seconds = model.step_seconds(scenario);
+  const auto rise = find_lasting_rise(
+      over_judged_steps(workload,
+                        [&](size_t step) { return std::log(std::max(seconds[step], 1e-9)); }),
+      std::log(1.08));
+  if (!rise || is_too_brief(workload, *rise)) return std::nullopt;
+  const Split split(workload, rise->at);
+  const double before = std::exp(rise->before);
+  const double after = std::exp(rise->after);
+  const Selection earlier{some_ranks(workload), split.before};
+  const Selection later{earlier.ranks, split.after};
+  const auto growth_of = [&](const Grid& grid) {
+    return typical(workload, grid, later) / typical(workload, grid, earlier);
+  };
+
+  // More work in a step, as when the batch grows, is no fault.
+  const double ratio =
+      after / before /
+      (timings.work_units.empty() ? 1 : std::max(1.0, growth_of(timings.work_units)));
+  double least_ratio = 1.08;
+  if (is_at_mercy_of_the_host(workload)) {
+    const double on_cpu = timings.cpu_seconds.empty()
+                              ? INFINITY
+                              : typical(workload, timings.cpu_seconds, later) -
+                                    typical(workload, timings.cpu_seconds, earlier);
+    const bool sleeps_longer =
+        !workload.own_phases.empty() &&
+        typical(workload, scenario.own, later) - typical(workload, scenario.own, earlier) - on_cpu >
+            (after - before) / 2;
+    least_ratio = sleeps_longer ? 1.2 : 1.7;
+  }
+  // Repairs are estimates, and what one leaves over shows at its own onset.
+  const int64_t onset = timings.steps[split.onset].number;
+  const auto shares_onset = [&](const Finding& other) {
+    return other.since_step &&
+           std::abs(static_cast<double>(*other.since_step) - static_cast<double>(onset)) <= 5 &&
+           (other.kind == kind::kDataImbalance || ratio - 1 < (other.slowdown - 1) / 2);
+  };
+  if (after - before < kLeastSeconds || !(ratio >= least_ratio) ||
+      std::ranges::any_of(explained, shares_onset))
+    return std::nullopt;
+
+  Finding finding = begin_finding(kind::kSlowdown, workload, split,
+                                  save(model, split, after * (1 - 1 / ratio), scenario));
+  const auto shares = compare_phases(workload, later, earlier);
+  const double excess =
+      typical(workload, workload.own, later) - typical(workload, workload.own, earlier);
+  finding.evidence.push_back(
+      fmt::format("A step takes {}, up from {}.", format_duration(after), format_duration(before)));
+  if (excess > (after - before) / (2 * static_cast<double>(workload.stages.size()))) {
+    finding.phase = dominant_phase(shares, excess);
+    if (const auto phases = describe_phases(shares, excess)) finding.evidence.push_back(*phases);
+  }
+  finding.summary = fmt::format("The whole job has been {} slower{} since step {}.",
+                                percent(ratio - 1), in_phase(finding.phase), onset);
+  finding.advice =
+      "Look at what changed at that step: the data or its sequence lengths, a schedule that "
+      "switches "
+      "something on, memory pressure, or a power limit.";
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

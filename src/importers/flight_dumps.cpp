@@ -1,0 +1,132 @@
+#include "importers/flight_dumps.h"
+
+#include <fcntl.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "importers/python_helper.h"
+#include "journal/header.h"
+
+namespace stepwatch::importers {
+namespace {
+
+constexpr size_t kMaxDumpBytes = 256 << 20;
+constexpr size_t kMaxUnfinishedKept = 500;
+
+std::optional<int> last_number_in(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789";
+  const size_t end = text.find_last_of(kDigits) + 1;
+  const size_t start = end == 0 ? 0 : text.find_last_not_of(kDigits, end - 1) + 1;
+  return parse_number<int>(text.substr(start, end - start));
+}
+
+bool is_unfinished(const Json& entry) {
+  // Gloo's entries never leave the state "scheduled"; they are retired. NCCL's are also retired
+  // when they time out.
+  const bool is_gloo = entry.value("profiling_name", "").starts_with("gloo");
+  return is_gloo ? !entry.value("retired", false) : entry.value("state", "") != "completed";
+}
+
+Json summarize(const Json& dump) {
+  Json summary{
+      {"groups", Json::object()}, {"unfinished", Json::array()}, {"last_finished", Json::object()}};
+  const Json configs = dump.value("pg_config", Json::object());
+  for (const Json& entry : dump.value("entries", Json::array())) {
+    const std::string group = entry.at("process_group").at(0);
+    const std::string operation = entry.value("profiling_name", "");
+    const bool point_to_point = entry.value("is_p2p", false);
+    const int64_t sequence =
+        entry.contains("collective_seq_id") ? entry["collective_seq_id"] : entry.at("seq_id");
+    if (!is_unfinished(entry)) {
+      if (!point_to_point) summary["last_finished"][group] = sequence;
+      continue;
+    }
+    if (summary["unfinished"].size() >= kMaxUnfinishedKept) continue;
+    // Transfers are named like "nccl:send 0->3".
+    summary["unfinished"].push_back(
+        {{"group", group},
+         {"sequence", sequence},
+         {"operation", operation},
+         {"point_to_point", point_to_point},
+         {"peer", point_to_point ? last_number_in(operation) : std::nullopt}});
+    if (summary["groups"].contains(group)) continue;
+    Json ranks = configs.value(group, Json::object()).value("ranks", Json::array());
+    if (ranks.is_string()) ranks = parse_json(ranks.get<std::string>());
+    const Json& names = entry["process_group"];
+    summary["groups"][group] = {
+        {"description", names.size() > 1 ? names[1].get<std::string>() : ""},
+        {"ranks", ranks.get<std::vector<int>>()}};
+  }
+  return summary;
+}
+
+void add_dump(const fs::path& file, int rank, std::string_view text, FlightDumps& dumps) {
+  try {
+    const Json dump = parse_json(text);
+    if (!dump.is_object()) fail("{}: this is not valid JSON; was it cut short?", file.string());
+    if (!dump.contains("entries") && !dump.contains("pg_config")) {
+      fail("{}: this is no flight-recorder dump: it has no 'entries'", file.string());
+    }
+    dumps.by_rank[rank] = summarize(dump);
+    dumps.entries += dump.contains("entries") ? dump["entries"].size() : 0;
+  } catch (const Json::exception& error) {
+    fail("{}: an entry is not as PyTorch writes it: {}", file.string(), error.what());
+  }
+}
+
+}  // namespace
+
+FlightDumps read_flight_dumps(const fs::path& folder) {
+  FlightDumps dumps;
+  std::map<int, fs::path> files;
+  std::vector<std::string> pickles;
+  std::vector<int> pickled_ranks;
+  for (const std::string& name : list_folder(folder)) {
+    const auto rank = last_number_in(name);
+    if (name.starts_with('.') || !rank || !fs::is_regular_file(folder / name)) continue;
+    const File file(folder / name, O_RDONLY);
+    std::string bytes;
+    file.read_at(0, 64, bytes);
+    const std::string_view start =
+        trim(std::string_view(bytes).substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+    const bool is_pickle = start.starts_with('\x80');
+    // Logs often lie beside the dumps.
+    if (!is_pickle && !start.starts_with('{') && !name.ends_with(".json")) continue;
+    if (file.size() > kMaxDumpBytes)
+      fail("{}: a dump may have {} MiB at most", file.path().string(), kMaxDumpBytes >> 20);
+    if (*rank >= journal::kMaxWorldSize)
+      fail("{}: the last number in a dump's name must be its rank", file.path().string());
+    if (!files.emplace(*rank, file.path()).second) {
+      fail("{} and {} are both named for rank {}", files[*rank].string(), file.path().string(),
+           *rank);
+    }
+    if (is_pickle) {
+      pickles.push_back(file.path());
+      pickled_ranks.push_back(*rank);
+    } else {
+      file.read_at(bytes.size(), file.size(), bytes);
+      add_dump(file.path(), *rank, bytes, dumps);
+    }
+  }
+  if (files.empty())
+    fail("{}: found no flight-recorder dumps, as JSON or pickles named for their ranks",
+         folder.string());
+
+  size_t converted = 0;
+  if (!pickles.empty()) {
+    run_python_helper("stepwatch._pickles", pickles, [&](std::string_view line) {
+      add_dump(pickles.at(converted), pickled_ranks.at(converted), line, dumps);
+      ++converted;
+    });
+  }
+  const std::string all = to_text(dumps.by_rank);
+  dumps.digest = fmt::format("{:016x}", XXH3_64bits(all.data(), all.size()));
+  return dumps;
+}
+
+}  // namespace stepwatch::importers

@@ -1,0 +1,140 @@
+#include "query/record_loader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/hardware.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "query/series.h"
+#include "query/timings_loader.h"
+
+namespace stepwatch::query {
+namespace {
+
+analysis::Samples thinned_samples(const Series& series) {
+  constexpr size_t kMaxSamples = 2000;
+  analysis::Samples samples;
+  const size_t count = std::min(series.size(), kMaxSamples);
+  for (size_t i = 0; i < count; ++i) {
+    const size_t at = count == 1 ? 0 : i * (series.size() - 1) / (count - 1);
+    samples.steps.push_back(series.steps[at]);
+    samples.values.push_back(series.values[at]);
+  }
+  return samples;
+}
+
+std::vector<analysis::RankHardware> load_hardware(store::Store& store, const RunView& run) {
+  std::map<int, analysis::RankHardware> by_rank;
+  for (const Member& member : run.members) {
+    if (member.role == Member::Role::kRank)
+      by_rank[member.rank].rank = {member.rank, "", member.header.machine.host};
+  }
+  for (const std::string key : analysis::kHardwareSeries) {
+    SeriesReader reader(store, run, "system/" + key);
+    while (auto series = reader.next()) {
+      // After a restart a rank may be on another GPU, whose counters do not continue the first
+      // one's.
+      if (key.starts_with("gpu_ecc")) {
+        double shift = 0;
+        for (size_t i = 1; i < series->size(); ++i) {
+          if (series->sources[i] != series->sources[i - 1])
+            shift = series->values[i - 1] - series->values[i];
+          series->values[i] += shift;
+        }
+      }
+      for (auto& [number, rank] : by_rank) {
+        if (series->rank ? *series->rank == number
+                         : series->sources.back()->header.machine.host == rank.rank.host) {
+          rank.series[key] = thinned_samples(*series);
+        }
+      }
+    }
+  }
+  for (const Member& agent : run.members) {
+    if (agent.role != Member::Role::kAgent) continue;
+    for (const store::Event& event : store.events(agent.id, "xid")) {
+      const Json code = parse_json(event.data).value("code", Json());
+      if (!by_rank.contains(event.about) || !code.is_number_integer()) continue;
+      by_rank[event.about].rank.host = agent.header.machine.host;
+      by_rank[event.about].xids.emplace_back(
+          event.step == journal::kAbsent ? std::nullopt : std::optional(event.step), code);
+    }
+  }
+  std::vector<analysis::RankHardware> hardware;
+  for (auto& [number, rank] : by_rank) hardware.push_back(std::move(rank));
+  return hardware;
+}
+
+// The key that names the training loss and least else: "loss", "train/loss", "loss/train/total".
+std::optional<std::string> choose_loss_key(const std::vector<std::string>& keys) {
+  constexpr std::string_view kNeutral[] = {"loss", "train", "training", "total",
+                                           "lm",   "step",  "batch",    "metrics"};
+  std::optional<std::string> best;
+  for (const std::string& key : keys) {
+    const std::string name = lower(key);
+    const auto words = split(name, "/_-. ");
+    const bool fits = std::ranges::count(words, "loss") > 0 &&
+                      std::ranges::all_of(
+                          words, [&](auto word) { return std::ranges::count(kNeutral, word) > 0; });
+    if (fits && (!best || key.size() < best->size())) best = key;
+  }
+  return best;
+}
+
+std::optional<analysis::LossCurve> load_loss(store::Store& store, const RunView& run) {
+  const auto key = choose_loss_key(store.keys(run.id));
+  if (!key) return std::nullopt;
+  analysis::LossCurve loss{.key = *key, .ranks = 0};
+  SeriesReader reader(store, run, *key);
+  while (auto series = reader.next()) {
+    size_t sound = series->size();
+    while (sound > 0 && !std::isfinite(series->values[sound - 1])) --sound;
+    if (sound < series->size()) loss.broken_from[series->rank.value_or(0)] = series->steps[sound];
+    if (++loss.ranks > 1) continue;
+    std::ranges::transform(series->unix_ns, std::back_inserter(loss.seconds), to_seconds);
+    loss.steps = std::move(series->steps);
+    loss.values = std::move(series->values);
+  }
+  return loss;
+}
+
+void add_flight_dump(const Json& data, int rank, analysis::FlightRecords& records) {
+  analysis::FlightDump dump;
+  data.at("last_finished").get_to(dump.last_finished);
+  for (const Json& entry : data.at("unfinished")) {
+    dump.unfinished.push_back({entry.at("group"), entry.at("sequence"), entry.at("operation"),
+                               entry.at("peer").get<std::optional<int>>(),
+                               entry.at("point_to_point")});
+  }
+  for (const auto& [name, group] : data.at("groups").items()) {
+    if (!records.groups.contains(name))
+      records.groups[name] = {group.at("description"), group.at("ranks")};
+  }
+  records.dumps[rank] = std::move(dump);
+}
+
+analysis::FlightRecords load_flight_records(store::Store& store, const RunView& run) {
+  analysis::FlightRecords records;
+  for (const size_t index : run.latest().ranks) {
+    const Member& member = run.members[index];
+    for (const store::Event& event : store.events(member.id, "flight_recorder")) {
+      try {
+        add_flight_dump(parse_json(event.data), member.rank, records);
+      } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch)
+        // A job's own event of the same name.
+      }
+    }
+  }
+  return records;
+}
+
+}  // namespace
+
+analysis::RunRecord load_record(store::Store& store, const RunView& run) {
+  return {load_timings(store, run), load_attempts(store, run), load_hardware(store, run),
+          load_loss(store, run), load_flight_records(store, run)};
+}
+
+}  // namespace stepwatch::query

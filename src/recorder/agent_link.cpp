@@ -1,0 +1,120 @@
+#include "recorder/agent_link.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "journal/layout.h"
+#include "recorder/agent_protocol.h"
+#include "recorder/agent_start.h"
+#include "recorder/notice.h"
+
+namespace stepwatch::recorder {
+namespace {
+
+// Pids mean something only within one namespace, and the protocol only within one release.
+std::string address_for(const journal::Header& header, const fs::path& directory) {
+  const std::string place =
+      fmt::format("{}\n{}\n{}\n{}\n{}", directory.string(), header.destination, header.project,
+                  header.machine.pid_namespace, header.version);
+  return fmt::format("stepwatch-{}-{}", ::geteuid(), journal::run_folder_name(place, header.name));
+}
+
+}  // namespace
+
+bool agent_is_wanted() { return environment("STEPWATCH_AGENT") != "off"; }
+
+AgentLink::AgentLink(const journal::Header& header, const fs::path& directory, double log_interval)
+    : directory_(directory),
+      spooled_(!header.destination.empty()),
+      address_(address_for(header, directory)),
+      greeting_(to_text({{"header", parse_json(journal::encode(header))},
+                         {"directory", directory.string()},
+                         {"log_interval", log_interval}})) {}
+
+void AgentLink::connect() {
+  const std::scoped_lock lock(mutex_);
+  reconnect();
+}
+
+void AgentLink::reconnect() {
+  constexpr int kMaxFailuresInARow = 5;
+  constexpr std::chrono::seconds kHealthyLife{10};
+  disconnect();
+  if (given_up_) return;
+  const auto now = std::chrono::steady_clock::now();
+  failures_in_a_row_ =
+      now - std::exchange(connected_at_, now) < kHealthyLife ? failures_in_a_row_ + 1 : 0;
+  try {
+    if (failures_in_a_row_ > kMaxFailuresInARow) throw std::runtime_error("it keeps dying");
+    Descriptor socket = connect_or_start_agent(address_);
+    // If this fails the agent was just leaving, which the next poll sees.
+    ::send(socket.get(), greeting_.data(), greeting_.size(), MSG_NOSIGNAL);
+    socket_ = socket.release();
+  } catch (const std::exception& error) {
+    given_up_ = true;
+    notice(
+        fmt::format("warning: no agent could start ({}); recording goes on, without hardware "
+                    "readings and stacks{}",
+                    error.what(), spooled_ ? ", and stays in the spool" : ""));
+  }
+}
+
+void AgentLink::disconnect() { const Descriptor closed(socket_.exchange(-1)); }
+
+AgentLink::Request AgentLink::poll() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || socket_ < 0) return Request::kNone;
+  // Only peeked at, as a signal handler may be waiting for a delivery note.
+  char byte = 0;
+  const ssize_t size = ::recv(socket_, &byte, 1, MSG_DONTWAIT | MSG_PEEK);
+  if (size == 0 || (size < 0 && errno != EAGAIN)) reconnect();
+  if (size != 1 || byte != protocol::kDumpStack) return Request::kNone;
+  ::recv(socket_, &byte, 1, MSG_DONTWAIT);
+  return Request::kStack;
+}
+
+bool AgentLink::ask_and_wait(char request, std::chrono::milliseconds deadline) const {
+  const int socket = socket_;
+  if (socket < 0 || !protocol::send_byte(socket, request)) return false;
+  const int64_t end_ns = monotonic_ns() + std::chrono::nanoseconds(deadline).count();
+  for (int64_t left_ns = 0; (left_ns = end_ns - monotonic_ns()) > 0;) {
+    pollfd waiting{.fd = socket, .events = POLLIN, .revents = 0};
+    if (::poll(&waiting, 1, static_cast<int>(left_ns / 1'000'000) + 1) != 1) continue;
+    char byte = 0;
+    const ssize_t size = ::recv(socket, &byte, 1, MSG_DONTWAIT);
+    if (size == 1 && byte == protocol::kDelivered) return true;
+    if (size == 0 || (size < 0 && errno != EAGAIN)) return false;
+  }
+  return false;
+}
+
+void AgentLink::say_goodbye() {
+  const std::scoped_lock lock(mutex_);
+  const auto start = std::chrono::steady_clock::now();
+  bool delivered =
+      ask_and_wait(protocol::kGoodbye, spooled_ ? kDeliveryDeadline : kGoodbyeDeadline);
+  const auto waited =
+      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
+  if (!delivered && spooled_ && waited < kDeliveryDeadline) {
+    reconnect();
+    delivered = ask_and_wait(protocol::kGoodbye, kDeliveryDeadline - waited);
+  }
+  if (!delivered && spooled_) {
+    notice(fmt::format(
+        "warning: part of this run is undelivered; ship it with: stepwatch sync --spool {}",
+        shell_word(directory_.string())));
+  }
+  given_up_ = true;
+  disconnect();
+}
+
+void AgentLink::await_delivery_in_handler() const {
+  if (spooled_) ask_and_wait(protocol::kShipNow, kGoodbyeDeadline);
+}
+
+void AgentLink::abandon_in_child() { disconnect(); }
+
+}  // namespace stepwatch::recorder

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <string>
+
+#include "base/file.h"
+#include "journal/header.h"
+
+namespace stepwatch::recorder {
+
+// False if STEPWATCH_AGENT is "off".
+bool agent_is_wanted();
+
+// A rank's connection to the agent of its node and run, which it starts if there is none.
+// Thread-safe, and never throws: without an agent there is one warning, and recording goes on.
+class AgentLink {
+ public:
+  static constexpr std::chrono::milliseconds kDeliveryDeadline{10'000};
+  static constexpr std::chrono::milliseconds kGoodbyeDeadline{2'000};  // with nothing to deliver
+
+  enum class Request { kNone, kStack };
+
+  // `directory` is where the journal is written.
+  AgentLink(const journal::Header& header, const fs::path& directory, double log_interval);
+
+  void connect();
+
+  // Replaces an agent that has died. Does not wait for the agent.
+  Request poll();
+
+  // Waits until the journal is delivered, or says on stderr that it is not.
+  void say_goodbye();
+
+  // For a process that a signal is about to end: a scheduler may kill the agent with it.
+  void await_delivery_in_handler() const;
+
+  // Closes a forked child's copy of the socket, and takes no lock.
+  void abandon_in_child();
+
+ private:
+  void reconnect();
+  void disconnect();
+  bool ask_and_wait(char request, std::chrono::milliseconds deadline) const;
+
+  const fs::path directory_;
+  const bool spooled_;
+  const std::string address_;
+  const std::string greeting_;
+  std::mutex mutex_;
+  std::atomic<int> socket_{-1};
+  int failures_in_a_row_ = 0;
+  std::chrono::steady_clock::time_point connected_at_;
+  bool given_up_ = !agent_is_wanted();
+};
+
+}  // namespace stepwatch::recorder

@@ -1,0 +1,35 @@
+// How a rank and its node's agent talk, over an abstract Unix socket that is named after the run.
+// A rank's first packet is a JSON object: its journal's `header`, the `directory` that it writes
+// to, and its `log_interval`. All other packets are one byte.
+#pragma once
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+namespace stepwatch::recorder::protocol {
+
+// The listening socket, as the agent inherits it from the rank that started it.
+inline constexpr int kListenerDescriptor = 3;
+inline constexpr size_t kMaxPacketBytes = 200'000;
+
+// From a rank. The agent answers both with kDelivered.
+inline constexpr char kGoodbye = 'B';  // its journal is complete
+inline constexpr char kShipNow = 'S';
+
+// From the agent.
+inline constexpr char kDelivered = 'D';
+inline constexpr char kDumpStack = 'T';
+
+inline bool send_byte(int socket, char byte) {
+  return ::send(socket, &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+}
+
+// Anyone can reach an abstract socket, so both ends check.
+inline bool peer_is_this_user(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == ::geteuid();
+}
+
+}  // namespace stepwatch::recorder::protocol

@@ -1,0 +1,15 @@
+// A language's stacks, on request, from a helper thread.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace stepwatch::recorder {
+
+// The present handler of `signal` writes all stacks to `descriptor`. Signal 0 withdraws it.
+void set_stack_source(int signal, int descriptor);
+
+// Nothing if there is no source, or the program has taken the signal for itself.
+std::optional<std::string> dump_stacks();
+
+}  // namespace stepwatch::recorder

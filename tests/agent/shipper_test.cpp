@@ -1,0 +1,65 @@
+#include "agent/shipper.h"
+
+#include <gmock/gmock.h>
+
+#include "agent/node_watch.h"
+#include "journal/layout.h"
+#include "journal/sealing.h"
+#include "support/scratch_runs.h"
+#include "support/scripted_journal.h"
+
+namespace stepwatch::agent {
+namespace {
+
+using test::remote_rank;
+using test::ScriptedJournal;
+
+class Shipping : public testing::Test, public test::ScratchRuns {};
+
+TEST_F(Shipping, EveryPointArrivesOnceThroughRestartsAndSealing) {
+  const test::TemporaryFolder spool;
+  journal::Header header = remote_rank(0, 1, 0);
+  header.destination = directory();
+  ScriptedJournal rank(spool.path(), header);
+  std::optional<JournalShipper> shipper;
+  for (int round = 0; round < 6; ++round) {
+    rank.train(round * 20'000, round * 20'000 + 19'999, 1);
+    if (round % 2 == 0) shipper.emplace(rank.path(), header);
+    if (round == 3) journal::seal_segment(rank.path(), 0);
+    shipper->ship(false);
+    ASSERT_EQ(sql("SELECT count(*) FROM all_metrics"), std::to_string((round + 1) * 20'000));
+  }
+  EXPECT_FALSE(fs::exists(journal::sealed_path(rank.path(), 0)));
+  rank.end();
+  shipper->ship(true);
+  EXPECT_THAT(list_folder(journal::runs_folder(spool.path())), testing::IsEmpty());
+  fs::remove_all(directory() / "index");
+  EXPECT_EQ(sql("SELECT status, (SELECT count(*) FROM all_metrics) FROM runs"), "finished 120000");
+  EXPECT_THAT(runs().take_warnings(), testing::IsEmpty());
+}
+
+TEST_F(Shipping, ASilentNodeIsRecordedAndItsRanksAreLost) {
+  const journal::Header here = remote_rank(0, 2, 0);
+  ScriptedJournal(directory(), here).train(0, 9, 1);
+  ScriptedJournal(directory(), remote_rank(1, 2, 0)).train(0, 9, 1);
+  journal::Header other = remote_rank(1, 2, 0);
+  other.writer = journal::kAgentWriter;
+  ScriptedJournal other_agent(directory(), other);
+
+  const auto own_agent = AgentJournal::open(here, directory());
+  NodeWatch watch(other_agent.path().parent_path(), own_agent, 1);
+  watch.look(0);
+  other_agent.log("system/x", 0, 1);
+  watch.look(5);
+  watch.look(30);
+  EXPECT_EQ(sql("SELECT status FROM runs"), "running");
+  watch.look(36);
+  EXPECT_EQ(sql("SELECT name, data ->> 'host' FROM events"), "node_silent node1");
+  EXPECT_EQ(sql("SELECT status, kind, ranks FROM runs, findings"), "lost crash [1]");
+  other_agent.log("system/x", 0, 1);
+  EXPECT_EQ(sql("SELECT status FROM runs"), "running");
+  own_agent->close();
+}
+
+}  // namespace
+}  // namespace stepwatch::agent

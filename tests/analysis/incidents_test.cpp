@@ -1,0 +1,195 @@
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "analysis/diagnose.h"
+#include "analysis/divergence.h"
+#include "analysis/goodput.h"
+#include "support/job_simulator.h"
+
+namespace stepwatch::analysis {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+
+std::string verdict(const RunRecord& run) {
+  std::vector<std::string> findings;
+  for (const Finding& finding : diagnose(run).findings) {
+    findings.push_back(fmt::format("{}[{}]", finding.kind, fmt::join(finding.ranks, ",")));
+  }
+  return fmt::to_string(fmt::join(findings, " "));
+}
+
+// Four ranks with one-second steps, all waiting in step 50.
+class Incident : public testing::Test {
+ protected:
+  void stand_for(double seconds) {
+    attempt.steps.assign(50, {.seconds = 1});
+    for (int rank = 0; rank < 4; ++rank) {
+      ranks.push_back({.rank = {rank},
+                       .step = 50,
+                       .moves_in_step = 6,
+                       .in_step = true,
+                       .phase = "sync",
+                       .waiting = true,
+                       .quiet_seconds = seconds,
+                       .in_step_seconds = seconds,
+                       .observed_now = true,
+                       .end_seconds = 100});
+    }
+  }
+
+  void put_in(int rank, const std::string& phase, uint64_t moves) {
+    ranks[rank].phase = phase;
+    ranks[rank].waiting = false;
+    ranks[rank].paused = phase == "checkpoint";
+    ranks[rank].moves_in_step = moves;
+  }
+
+  RunRecord run{.attempts = {{}}};
+  AttemptRecord& attempt = run.attempts[0];
+  std::vector<RankState>& ranks = attempt.ranks;
+};
+
+TEST_F(Incident, AHangIsBlamedOnThoseThatNeverArrived) {
+  stand_for(11);
+  EXPECT_EQ(verdict(run), "hang[]");
+  put_in(1, "data", 2);
+  put_in(3, "forward", 4);
+  EXPECT_EQ(verdict(run), "hang[1,3]");
+  attempt.steps.assign(50, {.seconds = 3});
+  EXPECT_EQ(verdict(run), "");
+}
+
+TEST_F(Incident, WithoutMarkedWaitsTheRankThatTrailsIsBlamed) {
+  stand_for(11);
+  for (int rank = 0; rank < 4; ++rank) put_in(rank, "backward", 6);
+  put_in(2, "forward", 4);
+  EXPECT_EQ(verdict(run), "hang[2]");
+}
+
+TEST_F(Incident, WithStepsAloneTheOddStackIsBlamed) {
+  stand_for(11);
+  for (int rank = 0; rank < 4; ++rank) {
+    put_in(rank, "", 1);
+    ranks[rank].stack = fmt::format(
+        "Thread 0x{} (most recent call first):\n  File \"t.py\", line {}", rank, rank == 1 ? 7 : 9);
+  }
+  EXPECT_EQ(verdict(run), "hang[1]");
+}
+
+TEST_F(Incident, CheckpointsAndTheFirstStepHaveMinutes) {
+  stand_for(300);
+  put_in(0, "checkpoint", 6);
+  EXPECT_EQ(verdict(run), "");
+  for (RankState& rank : ranks) rank.quiet_seconds = 700;
+  EXPECT_EQ(verdict(run), "hang[0]");
+  ranks.clear();
+  stand_for(300);
+  attempt.steps.clear();
+  EXPECT_EQ(verdict(run), "");
+}
+
+TEST_F(Incident, ARankThatLeftOrWentSilentIsBlamed) {
+  stand_for(30);
+  ranks[2] = {.rank = {2}, .status = Status::kFinished, .step = 49};
+  EXPECT_EQ(verdict(run), "hang[2]");
+  ranks[2] = {.rank = {2},
+              .step = 50,
+              .in_step = true,
+              .waiting = true,
+              .quiet_seconds = 1,
+              .in_step_seconds = 1};
+  EXPECT_EQ(verdict(run), "hang[2]");
+}
+
+TEST_F(Incident, WaitingForADeadRankIsACrashAndNoHang) {
+  stand_for(600);
+  ranks[1].status = Status::kKilled;
+  ranks[1].quiet_seconds = 0.5;
+  ranks[1].last_xids = {79};
+  EXPECT_EQ(verdict(run), "crash[1]");
+  EXPECT_THAT(diagnose(run).findings[0].evidence, Contains(HasSubstr("XID 79")));
+}
+
+TEST_F(Incident, WhatEndsAllRanksAlikeBlamesNone) {
+  stand_for(1);
+  for (RankState& rank : ranks) rank.status = Status::kTerminated;
+  EXPECT_EQ(verdict(run), "");
+  for (RankState& rank : ranks) rank.status = Status::kKilled;
+  EXPECT_EQ(verdict(run), "crash[]");
+  ranks[3].end_seconds -= 1;
+  EXPECT_EQ(verdict(run), "crash[3]");
+}
+
+TEST(Goodput, ClassesAddUpToTheWallTime) {
+  // Steps 0 to 5 start at 10, 15, 17, 19, 21 and 23; a new launch at 40 runs 3 to 6 from 50 to 60.
+  const std::vector<AttemptRecord> attempts{
+      {.seconds_before_steps = 10,
+       .steps = {{5}, {2}, {2}, {2, {}, false}, {2, {}, false}},
+       .seconds_after_steps = 1,
+       .downtime_seconds = 16},
+      {.seconds_before_steps = 10, .steps = {{4}, {2}, {2}, {2}}}};
+  const Goodput goodput = measure_goodput(attempts, 1);
+  EXPECT_DOUBLE_EQ(goodput.productive, 14);
+  EXPECT_DOUBLE_EQ(goodput.startup, 25);
+  EXPECT_DOUBLE_EQ(goodput.wasted_progress, 4);
+  EXPECT_DOUBLE_EQ(goodput.recovery, 17);
+  EXPECT_DOUBLE_EQ(goodput.total(), 60);
+}
+
+TEST(Goodput, PausesStallsAndSlowStepsAreNotProductive) {
+  const std::vector<AttemptRecord> attempts{
+      {.steps = {{1}, {1}, {31, {.checkpoint = 20, .eval = 10}}, {61}, {1}, {1}}}};
+  const Goodput goodput = measure_goodput(attempts, 1.5);
+  EXPECT_DOUBLE_EQ(goodput.productive, 4);
+  EXPECT_DOUBLE_EQ(goodput.checkpoint, 20);
+  EXPECT_DOUBLE_EQ(goodput.stalls, 60);
+  EXPECT_DOUBLE_EQ(goodput.total(), 96);
+}
+
+TEST(Divergence, IsALastingJumpAndNoSpikeOrWobbleNearZero) {
+  LossCurve loss{
+      .key = "loss", .steps = std::vector<int64_t>(400), .seconds = std::vector<double>(400)};
+  std::iota(loss.steps.begin(), loss.steps.end(), 0);
+  for (int step = 0; step < 400; ++step)
+    loss.values.push_back(step < 300 ? 5.0 / (1 + step) : 0.04);
+  loss.values[200] = loss.values[398] = 50;
+  loss.values[250] = NAN;
+  EXPECT_FALSE(find_divergence(loss));
+  std::fill(loss.values.begin() + 333, loss.values.end(), 3);
+  EXPECT_EQ(find_divergence(loss).value().since_step, 333);
+}
+
+TEST(Hardware, ReadingsBecomeEvidenceOnASlowRank) {
+  RunRecord run = test::simulate_run({.slow_ranks = {{3, 1.5, 100}}});
+  for (RankHardware& rank : run.hardware) {
+    const bool hot = rank.rank.number == 3;
+    rank.series["gpu_sm_clock_MHz"] = {{50, 120, 150},
+                                       {1980, hot ? 1200.0 : 1980, hot ? 1200.0 : 1980}};
+    if (hot) rank.series["gpu_throttle_reasons"] = {{50, 120, 150, 180}, {0, 0x20, 0x20, 0x24}};
+  }
+  EXPECT_EQ(verdict(run), "slow_rank[3] hardware[3]");
+  EXPECT_THAT(diagnose(run).findings[0].evidence,
+              Contains(HasSubstr("1200 MHz against 1980 MHz, and is throttled for heat")));
+}
+
+TEST(FlightRecorder, AGroupThatAllArrivedIsBlamedOnlyIfNobodyIsAbsent) {
+  RunRecord run{.flight = {.groups = {{"tp", {"", {0, 1}}}, {"all", {"", {0, 1, 2, 3}}}}}};
+  const Collective in_pair{"tp", 7, "all_gather"};
+  const Collective in_world{"all", 3, "all_reduce"};
+  run.flight.dumps = {
+      {0, {{in_pair, in_world}}}, {1, {{in_pair, in_world}}}, {2, {{in_world}}}, {3, {{in_world}}}};
+  EXPECT_EQ(verdict(run), "hang[0,1]");
+  run.flight.dumps.erase(3);
+  EXPECT_EQ(verdict(run), "hang[3]");
+  for (int rank = 0; rank < 4; ++rank) run.flight.dumps[rank] = {{in_world}};
+  EXPECT_EQ(verdict(run), "hang[]");
+  run.flight.dumps[2].unfinished[0].operation = "broadcast";
+  EXPECT_EQ(verdict(run), "hang[2]");
+}
+
+}  // namespace
+}  // namespace stepwatch::analysis
