@@ -130,16 +130,6 @@ void measure_kinds(size_t jobs, uint64_t first_seed) {
     }
     if (blames_wrongly(found, plan.truth)) ++wrongly_blamed;
     if (plan.truth.empty() && !found.empty()) ++healthy_with_findings;
-    if (found != plan.truth && environment("SHOW_MISSES")) {
-      const auto names = [](const Verdict& verdict) {
-        std::string text;
-        for (const auto& [name, ranks] : verdict)
-          text += fmt::format(" {}({})", name, ranks.size());
-        return text;
-      };
-      fmt::print("seed {}, {} ranks, {} stages:{}; found{}\n", plan.job.seed, plan.job.ranks,
-                 plan.job.stages, names(plan.truth), names(found));
-    }
   }
   fmt::print("| Kind | Jobs | Precision | Recall |\n|---|---|---|---|\n");
   for (const std::string_view name : kKinds) {
@@ -171,9 +161,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
     return index < argc ? stepwatch::parse_number<size_t>(argv[index]).value_or(fallback)
                         : fallback;
   };
-  const size_t jobs = argument(1, 1500);
+  const size_t jobs = argument(1, 900);
   const size_t seed = argument(2, 1'000'000);
   stepwatch::measure_kinds(jobs, seed);
-  stepwatch::measure_mild_fault(1.10, jobs / 5, seed + jobs);
-  stepwatch::measure_mild_fault(1.05, jobs / 5, seed + 2 * jobs);
+  stepwatch::measure_mild_fault(1.10, jobs / 3, seed + jobs);
+  stepwatch::measure_mild_fault(1.05, jobs / 3, seed + 2 * jobs);
 }

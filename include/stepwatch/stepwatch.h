@@ -67,7 +67,7 @@ struct Options {
   std::optional<std::string> stage{};         // ranks are compared only within a stage
   std::optional<std::string> max_duration{};  // "3ep", "500ba", "2000000tok" or "80000sp"
   std::vector<std::string> ignore_keys{};     // shell globs
-  double log_interval = 1;                    // seconds between the agent's flushes and shipments
+  double log_interval = 1;                    // seconds between the agent's shipments from a spool
   bool strict = false;                        // throw std::runtime_error instead of warning
   bool attach = false;                        // add to the run without opening an attempt
 };

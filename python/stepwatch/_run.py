@@ -308,7 +308,7 @@ def init(
         stage: Marks ranks that do the same work; ranks are compared only within a stage.
         max_duration: Where training ends: "3ep", "500ba", "2000000tok" or "80000sp".
         ignore_keys: Shell globs for keys that are not to be recorded.
-        log_interval: Seconds between the agent's flushes, and its shipments from a spool.
+        log_interval: Seconds between the agent's shipments from a spool.
         strict: Raise `stepwatch.Error` for what cannot be recorded, instead of warning.
         attach: Add to an existing run without opening a new attempt.
     """

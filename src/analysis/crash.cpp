@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "analysis/statistics.h"
 #include "analysis/wording.h"
 #include "analysis/xid.h"
 #include "base/text.h"
@@ -50,6 +51,29 @@ double time_of_end(const RankState& rank) {
   if (rank.status != Status::kKilled) return rank.end_seconds;
   if (rank.end_is_exact) return rank.end_seconds - (rank.waiting ? 0 : kSecondsToNotice);
   return rank.end_seconds + (rank.waiting ? kHeartbeatSeconds : 0);
+}
+
+// Ranks begin a step together, so where their clocks put that far apart, it is the clocks that
+// differ.
+std::vector<RankState> on_one_clock(std::span<const RankState> ranks) {
+  constexpr double kSkewSeconds = 2;
+  std::map<std::optional<int64_t>, size_t> ranks_at;
+  for (const RankState& rank : ranks) ++ranks_at[rank.step];
+  const auto step =
+      std::ranges::max_element(ranks_at, {}, [](auto& entry) { return entry.second; })->first;
+  std::map<std::string, Sample> starts;
+  for (const RankState& rank : ranks) {
+    if (step && rank.step == step)
+      starts[rank.clock].push_back(rank.end_seconds - rank.in_step_seconds);
+  }
+  std::map<std::string, double> skews;
+  for (const auto& [clock, of_clock] : starts)
+    skews[clock] = median(of_clock) - median(starts.begin()->second);
+  std::vector<RankState> aligned(ranks.begin(), ranks.end());
+  for (RankState& rank : aligned) {
+    if (std::abs(skews[rank.clock]) > kSkewSeconds) rank.end_seconds -= skews[rank.clock];
+  }
+  return aligned;
 }
 
 bool ran_out_of_memory(const RankState& rank) {
@@ -134,12 +158,14 @@ std::string describe_followers(std::span<const RankState> ranks, const std::vect
 
 }  // namespace
 
-std::optional<size_t> find_first_cause(std::span<const RankState> ranks) {
+std::optional<size_t> find_first_cause(std::span<const RankState> as_recorded) {
   constexpr double kLongBeforeSeconds = 10;
+  if (as_recorded.empty()) return std::nullopt;
+  const std::vector<RankState> ranks = on_one_clock(as_recorded);
   const auto first = std::ranges::min_element(ranks, {}, [](const RankState& rank) {
     return std::pair(blame_of(rank), time_of_end(rank));
   });
-  if (first == ranks.end() || blame_of(*first) == Blame::kNone) return std::nullopt;
+  if (blame_of(*first) == Blame::kNone) return std::nullopt;
 
   auto cause = first;
   for (auto other = ranks.begin(); other != ranks.end(); ++other) {

@@ -32,7 +32,8 @@ struct RankState {
   bool observed_now = false;   // else its journal may be behind
   std::string stack{};         // saved since it last moved
 
-  // When it ended, by the clock that `clock` names. A death without an agent is known only roughly.
+  // When it ended or was last observed, by the clock that `clock` names. A death without an agent
+  // is known only roughly.
   double end_seconds = 0;
   bool end_is_exact = true;
   std::string clock{};

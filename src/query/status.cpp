@@ -77,7 +77,6 @@ analysis::RankState state_of(const Member& member, int64_t now_unix_ns) {
   const bool told_to_stop = member.status == Status::kTerminated && state.signal;
   if (told_to_stop) rank.signal = static_cast<int>(state.signal->number);
   int64_t observed_until = told_to_stop ? state.signal->unix_ns : member.end_unix_ns();
-  rank.end_seconds = to_seconds(observed_until);
   rank.end_is_exact = state.end || member.seen.died_unix_ns;
   if (member.status == Status::kRunning) {
     rank.observed_now = liveness_of(member) == Liveness::kAlive;
@@ -91,6 +90,7 @@ analysis::RankState state_of(const Member& member, int64_t now_unix_ns) {
         seconds_between(state.last_unix_ns, now_unix_ns) > kUnscheduledSeconds &&
         read_process_stat(member.header.process.pid).value_or(ProcessStat{}).is_stopped();
   }
+  rank.end_seconds = to_seconds(observed_until);
   rank.stopped |= member.seen.stopped && member.status != Status::kFinished;
   rank.quiet_seconds = seconds_between(
       std::max(state.last_move_unix_ns, member.header.start_unix_ns), observed_until);

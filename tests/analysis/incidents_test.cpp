@@ -124,6 +124,18 @@ TEST_F(Incident, WhatEndsAllRanksAlikeBlamesNone) {
   EXPECT_EQ(verdict(run), "crash[3]");
 }
 
+TEST_F(Incident, AClockThatIsBehindDoesNotMakeAVictimFirst) {
+  stand_for(3);
+  for (RankState& rank : ranks) {
+    rank.status = Status::kKilled;
+    rank.clock = std::to_string(rank.rank.number / 2);
+  }
+  ranks[0].end_seconds = ranks[1].end_seconds = 100 - 300;
+  ranks[3].end_seconds -= 2;
+  ranks[3].in_step_seconds -= 2;
+  EXPECT_EQ(verdict(run), "crash[3]");
+}
+
 TEST(Goodput, ClassesAddUpToTheWallTime) {
   // Steps 0 to 5 start at 10, 15, 17, 19, 21 and 23; a new launch at 40 runs 3 to 6 from 50 to 60.
   const std::vector<AttemptRecord> attempts{

@@ -88,7 +88,7 @@ class RunSimulator {
         continue;
       }
       const double delay = 0.01 + 5 * uniform();
-      place(rank, "sync", 8, delay);
+      place(rank, "sync", 8, 0.3 + delay);
       rank.end_seconds = delay + (rank.rank.host == culprits_host ? 0 : skew);
       const double fate = uniform();
       rank.status = fate < 0.4   ? Status::kFailed
