@@ -118,6 +118,7 @@ void Agent::welcome(Client& client, std::string_view greeting) {
   if (!client.header->destination.empty()) {
     deliveries_->add(directory_, *client.header);
     if (!shipping_) {
+      deliveries_->adopt_orphans(directory_, *client.header);
       shipping_.emplace(std::chrono::duration<double>(log_interval_),
                         [deliveries = deliveries_] { deliveries->ship(); });
     }

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "journal/layout.h"
+#include "journal/reader.h"
 
 namespace stepwatch::agent {
 
@@ -12,6 +13,22 @@ void Deliveries::add(const fs::path& spool, const journal::Header& header) {
   const std::scoped_lock lock(mutex_);
   entries_.try_emplace(header.id, Entry{std::make_shared<JournalShipper>(
                                       journal::journal_path(spool, header), header)});
+}
+
+void Deliveries::adopt_orphans(const fs::path& spool, const journal::Header& rank) {
+  const fs::path run = journal::journal_path(spool, rank).parent_path();
+  try {
+    for (const std::string& name : journal::list_journals(run)) {
+      const auto header = journal::read_header(run / name);
+      if (header && header->destination == rank.destination &&
+          liveness(header->machine, header->process, header->start_unix_ns) == Liveness::kDead) {
+        add(spool, *header);
+        mark_complete(header->id);
+      }
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // They stay for `sync`, which says what is wrong.
+  }
 }
 
 uint64_t Deliveries::mark_complete(const std::string& id) {

@@ -16,6 +16,9 @@ class Deliveries {
 
   void add(const fs::path& spool, const journal::Header& header);
 
+  // Takes over the journals of this run whose writers have died, such as an earlier agent's.
+  void adopt_orphans(const fs::path& spool, const journal::Header& rank);
+
   // Both return a ticket, which is done once all that the journal holds now has arrived.
   uint64_t mark_complete(const std::string& id);
   uint64_t request(const std::string& id);

@@ -25,7 +25,11 @@ JournalShipper::JournalShipper(fs::path journal, const journal::Header& header)
     : source_(std::move(journal)), copy_(journal::journal_path(header.destination, header)) {}
 
 void JournalShipper::ship(bool complete) {
-  if (!fs::exists(source_)) return;
+  if (!fs::exists(source_)) {
+    if (fs::exists(journal::arriving_marker(copy_)))
+      fail("{} was deleted before it was delivered", source_.string());
+    return;
+  }
   if (complete) {
     try {
       journal::seal_abandoned(source_);

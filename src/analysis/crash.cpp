@@ -26,12 +26,16 @@ bool reports_a_lost_peer(const RankState& rank) {
   return std::ranges::any_of(kSigns, [&](auto sign) { return text.find(sign) != text.npos; });
 }
 
+constexpr double kSecondsToNotice = 0.1;
+
 enum class Blame { kOwnFault, kToldToStop, kSilent, kVictim, kNone };
 
-Blame blame_of(const RankState& rank) {
+// Where waits are marked, a rank outside one was not talking to its peers, whatever its error says.
+Blame blame_of(const RankState& rank, bool marks_waits) {
   switch (rank.status) {
     case Status::kFailed:
-      return rank.waiting || reports_a_lost_peer(rank) ? Blame::kVictim : Blame::kOwnFault;
+      return rank.waiting || (!marks_waits && reports_a_lost_peer(rank)) ? Blame::kVictim
+                                                                         : Blame::kOwnFault;
     case Status::kKilled:
       return Blame::kOwnFault;
     case Status::kTerminated:
@@ -46,7 +50,6 @@ Blame blame_of(const RankState& rank) {
 // An agent sees a death a little late. Without one, a rank that died waiting may have lived on for
 // a heartbeat after its last record.
 double time_of_end(const RankState& rank) {
-  constexpr double kSecondsToNotice = 0.1;
   constexpr double kHeartbeatSeconds = 2.5;
   if (rank.status != Status::kKilled) return rank.end_seconds;
   if (rank.end_is_exact) return rank.end_seconds - (rank.waiting ? 0 : kSecondsToNotice);
@@ -115,12 +118,20 @@ std::string advise(const RankState& rank) {
       "Look in the rank's own output, and in the kernel's and the scheduler's logs on {}.", host);
 }
 
+// The same error names a different device or rank on each.
+std::string without_digits(std::string text) {
+  std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
+  return text;
+}
+
 // One fault of the program, or one blow from outside, rather than one rank's.
 bool all_ended_alike(std::span<const RankState> ranks, const RankState& first) {
   constexpr double kAtOnceSeconds = 0.05;
   if (ranks.size() < 2) return false;
   const auto alike = [&](const RankState& other) {
-    if (other.status != first.status || other.exception != first.exception) return false;
+    if (other.status != first.status ||
+        without_digits(other.exception) != without_digits(first.exception))
+      return false;
     if (first.status != Status::kKilled) return other.exit_code == first.exit_code;
     return other.clock != first.clock || !other.end_is_exact || !first.end_is_exact ||
            std::abs(other.end_seconds - first.end_seconds) < kAtOnceSeconds;
@@ -131,6 +142,12 @@ bool all_ended_alike(std::span<const RankState> ranks, const RankState& first) {
 // A signal to one rank is a crash; a signal to the job is not.
 bool was_singled_out(std::span<const RankState> ranks, const RankState& first) {
   constexpr double kSignalsArriveWithin = 2;
+  // The launcher then ended the others, which had come to wait for it.
+  const auto followed = [&](const RankState& other) {
+    return &other == &first ||
+           (other.waiting && other.in_step_seconds > first.in_step_seconds + kSecondsToNotice);
+  };
+  if (ranks.size() > 1 && !first.waiting && std::ranges::all_of(ranks, followed)) return true;
   return std::ranges::count(ranks, Status::kTerminated, &RankState::status) * 2 <=
              std::ssize(ranks) &&
          std::ranges::any_of(ranks, [&](const RankState& other) {
@@ -162,22 +179,26 @@ std::optional<size_t> find_first_cause(std::span<const RankState> as_recorded) {
   constexpr double kLongBeforeSeconds = 10;
   if (as_recorded.empty()) return std::nullopt;
   const std::vector<RankState> ranks = on_one_clock(as_recorded);
-  const auto first = std::ranges::min_element(ranks, {}, [](const RankState& rank) {
-    return std::pair(blame_of(rank), time_of_end(rank));
-  });
-  if (blame_of(*first) == Blame::kNone) return std::nullopt;
+  const bool marks_waits = std::ranges::any_of(ranks, &RankState::waiting);
+  const auto blame = [&](const RankState& rank) { return blame_of(rank, marks_waits); };
+  const auto first = std::ranges::min_element(
+      ranks, {}, [&](const RankState& rank) { return std::pair(blame(rank), time_of_end(rank)); });
+  if (blame(*first) == Blame::kNone) return std::nullopt;
+  const bool may_have_followed =
+      first->status == Status::kTerminated || (first->waiting && first->end_is_exact);
 
   auto cause = first;
   for (auto other = ranks.begin(); other != ranks.end(); ++other) {
-    // Told to stop before the first fell, by the same clock; or silent long before the rest
-    // stopped.
-    const bool stopped_first = other->status == Status::kTerminated &&
-                               other->clock == first->clock &&
-                               time_of_end(*other) < time_of_end(*cause);
-    const bool silent_first = other->status == Status::kLost &&
-                              blame_of(*first) != Blame::kOwnFault &&
-                              time_of_end(*other) + kLongBeforeSeconds < time_of_end(*cause);
-    if (stopped_first || silent_first) cause = other;
+    const double lead = time_of_end(*cause) - time_of_end(*other);
+    const bool stopped_first =
+        other->status == Status::kTerminated && other->clock == first->clock && lead > 0;
+    const bool silent_first = other->status == Status::kLost && blame(*first) != Blame::kOwnFault &&
+                              lead > kLongBeforeSeconds;
+    // An error of its own can strike a rank within a wait too.
+    const bool failed_first = other->status == Status::kFailed && may_have_followed &&
+                              !reports_a_lost_peer(*other) &&
+                              lead > (first->status == Status::kKilled ? kSecondsToNotice : 0);
+    if (stopped_first || silent_first || failed_first) cause = other;
   }
   return cause - ranks.begin();
 }
@@ -192,7 +213,8 @@ std::optional<Finding> find_crash(const AttemptRecord& attempt) {
   Finding finding{.kind = kind::kCrash, .since_step = first.step, .advice = advise(first)};
   if (!first.phase.empty()) finding.phase = first.phase;
   std::string who = "Every rank";
-  if (blame_of(first) == Blame::kVictim && attempt.ranks.size() > 1 && reports_a_lost_peer(first)) {
+  if (blame_of(first, std::ranges::any_of(attempt.ranks, &RankState::waiting)) == Blame::kVictim &&
+      attempt.ranks.size() > 1 && reports_a_lost_peer(first)) {
     who = fmt::format("A peer was lost, but no rank has recorded a fault of its own. Rank {}",
                       first.rank.number);
   } else if (!all_ended_alike(attempt.ranks, first)) {

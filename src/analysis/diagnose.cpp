@@ -35,6 +35,10 @@ void add_incidents(const RunRecord& run, Diagnosis& diagnosis) {
   double lost = 0;
   for (size_t i = 0; i < run.attempts.size(); ++i) {
     auto finding = find_incident(run.attempts[i]);
+    if (auto note = finding || i + 1 < run.attempts.size() ? std::nullopt
+                                                           : note_standstill(run.attempts[i])) {
+      diagnosis.notes.insert(diagnosis.notes.begin(), std::move(*note));
+    }
     if (!finding) continue;
     finding->lost_seconds = std::max(finding->lost_seconds, seconds_lost_after(run.attempts, i));
     finding->slowdown = slowdown_from(finding->lost_seconds, total);

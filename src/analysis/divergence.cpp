@@ -79,21 +79,38 @@ std::optional<Finding> find_jump(const LossCurve& loss) {
     below = values[i - 1] > best + least ? 0 : below + 1;
     if (below == 0) onset = i - 1;
   }
-  // A curve that only drifts, or never fell at all, is not a loss that jumped.
+  // A drift counts only where the loss had fallen, and has since risen by half.
   const size_t reach = std::min(2 * window, onset);
-  if (reach < kLeastWindow ||
-      median(slice(onset, window)) - median(slice(onset - reach, reach)) < least)
-    return std::nullopt;
+  if (reach < kLeastWindow) return std::nullopt;
+  const bool jumped = median(slice(onset, window)) - median(slice(onset - reach, reach)) >= least;
+  const bool climbed = best > 0 && median(slice(0, kLeastWindow)) > best + least &&
+                       median(slice(values.size() - window, window)) > best + 2 * least;
+  if (!jumped && !climbed) return std::nullopt;
 
   Finding finding = diverged_at(loss, steps[onset]);
-  finding.summary =
-      fmt::format("{} jumped at step {} and has not come back.", loss.key, steps[onset]);
+  finding.summary = fmt::format("{} {} at step {} and has not come back.", loss.key,
+                                jumped ? "jumped" : "began to climb", steps[onset]);
   finding.evidence.push_back(fmt::format("It was about {:.4g} before, and is about {:.4g} now.",
                                          best, median(slice(values.size() - window, window))));
   return finding;
 }
 
 }  // namespace
+
+std::optional<size_t> find_break(const std::vector<double>& values) {
+  constexpr size_t kMoreThanAnOverflow = 3;
+  std::optional<size_t> start;
+  size_t broken = 0;
+  for (size_t i = values.size(); i-- > 0;) {
+    if (std::isfinite(values[i])) continue;
+    ++broken;
+    if (broken * 10 >= (values.size() - i) * 9 && (!start || *start <= i + 2)) start = i;
+  }
+  // Mixed precision overflows now and then; a curve that has come back before gets time to again.
+  const bool may_recover =
+      start && values.size() - *start < kMoreThanAnOverflow && broken > values.size() - *start;
+  return may_recover ? std::nullopt : start;
+}
 
 std::optional<Finding> find_divergence(const LossCurve& loss) {
   return loss.broken_from.empty() ? find_jump(loss) : describe_broken(loss);

@@ -45,6 +45,7 @@ struct Goodput {
   double slow_steps = 0;
   double stalls = 0;
   double outside_steps = 0;
+  size_t stall_count = 0;
   bool has_steps = false;
 
   double other() const { return eval + slow_steps + stalls + outside_steps; }

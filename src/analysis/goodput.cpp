@@ -35,6 +35,7 @@ Goodput measure_attempt(const AttemptRecord& attempt, bool is_last) {
     } else if (attempt.steps[i].kept &&
                excess > std::max(kStallSeconds, kStallTimesUsual * usual)) {
       goodput.stalls += excess;
+      ++goodput.stall_count;
       rest -= excess;
     }
     (attempt.steps[i].kept ? goodput.productive : goodput.wasted_progress) += rest;
@@ -56,9 +57,13 @@ Goodput measure_goodput(std::span<const AttemptRecord> attempts, double slowdown
           &Goodput::recovery, &Goodput::eval, &Goodput::stalls, &Goodput::outside_steps}) {
       sum.*field += part.*field;
     }
+    sum.stall_count += part.stall_count;
     sum.has_steps |= !attempt.steps.empty();
   }
-  sum.slow_steps = sum.productive * (1 - 1 / slowdown);
+  // Stalls that keep coming are part of what the slowdown measures.
+  constexpr size_t kRecurring = 5;
+  const double counted = sum.stall_count >= kRecurring ? sum.stalls : 0;
+  sum.slow_steps = std::max((sum.productive + counted) * (1 - 1 / slowdown) - counted, 0.0);
   sum.productive -= sum.slow_steps;
   return sum;
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "analysis/statistics.h"
 #include "analysis/wording.h"
@@ -12,6 +13,7 @@ namespace stepwatch::analysis {
 namespace {
 
 constexpr double kLeastSeconds = 10;
+constexpr double kLeastSecondsWithTimeout = 2;
 constexpr double kSecondsForStartOrPause = 600;
 constexpr double kTimesUsual = 5;
 
@@ -31,6 +33,13 @@ std::vector<int> numbers_of(const Ranks& ranks) {
   return numbers;
 }
 
+// NCCL's watchdog aborts the process.
+bool gave_up_waiting(const RankState& rank) {
+  const std::string text = lower(rank.exception);
+  return rank.waiting && (rank.signal == SIGABRT || text.find("timeout") != text.npos ||
+                          text.find("timed out") != text.npos || text.starts_with("brokenbarrier"));
+}
+
 double allowance_for(const AttemptRecord& attempt, const Ranks& ranks) {
   constexpr size_t kWarmUpSteps = 2;
   Sample seconds;
@@ -46,7 +55,9 @@ double allowance_for(const AttemptRecord& attempt, const Ranks& ranks) {
   if (at_ease && !frozen) {
     return std::max({kSecondsForStartOrPause, usual, kTimesUsual * attempt.longest_pause_seconds});
   }
-  return std::max(kLeastSeconds, usual);
+  // A job with a short timeout has said itself that this was too long.
+  const bool timed_out = !those(ranks, gave_up_waiting).empty();
+  return std::max(timed_out ? kLeastSecondsWithTimeout : kLeastSeconds, usual);
 }
 
 // Ranks begin a step together, so one whose journal ends much earlier in the step than another's
@@ -67,14 +78,18 @@ std::vector<std::string_view> main_frames(const std::string& stack) {
   return lines;
 }
 
-Ranks with_odd_stacks(const Ranks& ranks) {
-  std::map<std::vector<std::string_view>, size_t> counts;
-  for (const RankState* rank : ranks) ++counts[main_frames(rank->stack)];
-  const auto commonest =
-      std::ranges::max_element(counts, {}, [](auto& entry) { return entry.second; });
-  if (commonest->first.empty() || commonest->second * 2 <= ranks.size()) return {};
-  return those(ranks,
-               [&](const RankState& rank) { return main_frames(rank.stack) != commonest->first; });
+// Where no wait is marked, a stack may still show one.
+Ranks absent_by_their_stacks(const Ranks& ranks) {
+  constexpr std::string_view kSigns[] = {"barrier", "wait",      "recv",        "reduce",
+                                         "gather",  "broadcast", "synchronize", "distributed"};
+  const Ranks with_stacks =
+      those(ranks, [](auto& rank) { return !main_frames(rank.stack).empty(); });
+  Ranks absent = those(with_stacks, [&](const RankState& rank) {
+    const std::string innermost = lower(main_frames(rank.stack)[0]);
+    return std::ranges::none_of(kSigns,
+                                [&](auto sign) { return innermost.find(sign) != innermost.npos; });
+  });
+  return absent.size() < with_stacks.size() ? absent : Ranks();
 }
 
 // Stages run different programs, so a rank trails only within its own.
@@ -113,7 +128,7 @@ Ranks choose_culprits(const Ranks& ranks, const Ranks& frozen) {
       !those(ranks, [&](auto& rank) { return rank.rank.stage != ranks[0]->rank.stage; }).empty();
   // In a pipeline a waiting rank may trail only because its own input never came.
   const Ranks behind = has_stages && absent.empty() ? Ranks() : trailing(ranks);
-  return behind.empty() && !has_stages ? with_odd_stacks(ranks) : behind;
+  return behind.empty() && !has_stages ? absent_by_their_stacks(ranks) : behind;
 }
 
 std::string place_of(const RankState& rank) {
@@ -192,11 +207,9 @@ Finding describe_hang(const Ranks& ranks, const Ranks& frozen, const RankState& 
 
 std::optional<Finding> find_hang(const AttemptRecord& attempt) {
   Ranks ranks;
-  const bool times_steps =
-      std::ranges::any_of(attempt.ranks, [](auto& rank) { return rank.step.has_value(); });
   for (const RankState& rank : attempt.ranks) {
     // A rank that times nothing while others train shows no position, and is left out.
-    if (times_steps && (rank.step || attempt.steps.empty())) ranks.push_back(&rank);
+    if (rank.step || attempt.steps.empty()) ranks.push_back(&rank);
   }
   // A job that is between steps on all its ranks may simply be done training.
   const Ranks committed = those(ranks, [](const RankState& rank) {
@@ -218,6 +231,31 @@ std::optional<Finding> find_hang(const AttemptRecord& attempt) {
     if (rank->quiet_seconds < allowance * 0.8) return std::nullopt;
   }
   return describe_hang(ranks, frozen, stalled, stalled.quiet_seconds);
+}
+
+std::optional<std::string> note_standstill(const AttemptRecord& attempt) {
+  Ranks ranks;
+  for (const RankState& rank : attempt.ranks) {
+    if (rank.step && rank.status != Status::kFinished) ranks.push_back(&rank);
+  }
+  if (ranks.empty()) return std::nullopt;
+  const double seconds =
+      (*std::ranges::min_element(ranks, {}, &RankState::quiet_seconds))->quiet_seconds;
+  const bool explained = !those(ranks, [](auto& rank) { return rank.paused; }).empty();
+  if (explained ||
+      seconds < (attempt.steps.empty() ? kLeastSeconds : allowance_for(attempt, ranks)))
+    return std::nullopt;
+  if (attempt.steps.empty()) {
+    return fmt::format(
+        "The first step has stood still for {}. It may be compiling, so it has {} before that "
+        "counts as a hang.",
+        format_duration(seconds), format_duration(kSecondsForStartOrPause));
+  }
+  return fmt::format(
+      "All ranks have stood still for {} outside steps. That is a hang unless training is over or "
+      "they are saving or evaluating. To tell, put the loader and the collectives inside "
+      "`run.step`.",
+      format_duration(seconds));
 }
 
 }  // namespace stepwatch::analysis

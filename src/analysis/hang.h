@@ -11,4 +11,7 @@ namespace stepwatch::analysis {
 // `lost_seconds` is how long.
 std::optional<Finding> find_hang(const AttemptRecord& attempt);
 
+// For an attempt with no hang, a note if it stands still where that may be harmless.
+std::optional<std::string> note_standstill(const AttemptRecord& attempt);
+
 }  // namespace stepwatch::analysis

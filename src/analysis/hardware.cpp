@@ -59,7 +59,8 @@ std::optional<Fault> throttling(const RankHardware& rank, uint64_t reasons, int6
     if (reasons_at(i) == 0) continue;
     seen |= reasons_at(i);
     const size_t since = samples.values.size() - i;
-    if (++throttled < kLeastSamples ||
+    ++throttled;
+    if (throttled < kLeastSamples ||
         static_cast<double>(throttled) < kLeastShare * static_cast<double>(since))
       continue;
     const char* const cause = (seen & 0x60) != 0   ? "for heat"

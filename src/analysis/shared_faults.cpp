@@ -70,22 +70,40 @@ Finding begin_finding(std::string_view kind, const Workload& workload, const Spl
           .lost_seconds = cost.lost_seconds};
 }
 
-// Takes the same time out of every step from the onset on.
-Cost save(const CostModel& model, const Split& split, double seconds, Scenario& scenario) {
+// A loader can stall every few steps, so this is a mean; but one stall is not a habit.
+std::pair<double, double> mean_and_share(const Sample& part, const Sample& whole,
+                                         std::span<const size_t> steps) {
+  Indexes by_size(steps.begin(), steps.end());
+  std::ranges::sort(by_size, {}, [&](size_t step) { return part[step]; });
+  by_size.resize(by_size.size() - by_size.size() / 100 - 1);
+  double parts = 0;
+  double wholes = 0;
+  for (const size_t step : by_size) {
+    parts += part[step];
+    wholes += whole[step];
+  }
+  return {parts / static_cast<double>(by_size.size()), parts / wholes};
+}
+
+// Takes time out of each step from the onset on.
+template <typename SecondsAt>
+Cost save(const CostModel& model, const Split& split, Scenario& scenario, SecondsAt seconds_at) {
   const Sample faulty = model.step_seconds(scenario);
   scenario.saved_seconds.resize(faulty.size());
   for (size_t step = split.onset; step < faulty.size(); ++step) {
-    scenario.saved_seconds[step] += std::min(seconds, 0.99 * faulty[step]);
+    scenario.saved_seconds[step] += std::min(seconds_at(step), 0.99 * faulty[step]);
   }
   return cost_between(faulty, model.step_seconds(scenario), split.onset);
 }
+
+bool is_input(const Phase& phase) { return phase.name.starts_with("data"); }
 
 // Under a pipeline only some stages load data, so the one that spends most on it counts.
 Sample seconds_in(const Workload& workload, const Phase& phase) {
   Sample seconds(workload.step_count());
   for (const Stage& stage : workload.stages) {
     const Indexes ranks = thinned(stage.ranks, 31);
-    for (const size_t step : workload.judged) {
+    for (size_t step = 0; step < seconds.size(); ++step) {
       // The lower of two, so that one slow loader is not taken for everyone's.
       Sample sample = sample_of(workload, phase.seconds, ranks, {&step, 1});
       if (sample.size() == 2) sample = {std::min(sample[0], sample[1])};
@@ -121,12 +139,16 @@ std::optional<Finding> find_input_bound(const Workload& workload, const CostMode
   constexpr double kLeastShareAfterARise = 0.15;
   const Sample step_seconds = model.step_seconds(scenario);
   const auto& phases = workload.timings.phases;
-  const bool times_data = std::ranges::count(phases, "data", &Phase::name) > 0;
+  const bool times_data = std::ranges::any_of(phases, is_input);
+  // Where only some steps are timed, the others run between them.
+  const auto& numbered = workload.timings.steps;
+  const size_t middle = numbered.size() / 2;
+  const bool times_every_step = numbered[middle].number - 1 == numbered[middle - 1].number;
   for (size_t index = 0; index < phases.size(); ++index) {
     const Phase& phase = phases[index];
     // A loader that is iterated outside the steps shows between them.
-    if (times_data ? phase.name != "data"
-                   : phase.role != Phase::Role::kBetweenSteps ||
+    if (times_data ? !is_input(phase)
+                   : phase.role != Phase::Role::kBetweenSteps || !times_every_step ||
                          std::ranges::count(workload.own_phases, index) == 0) {
       continue;
     }
@@ -135,16 +157,15 @@ std::optional<Finding> find_input_bound(const Workload& workload, const CostMode
         over_judged_steps(workload, [&](size_t step) { return input[step]; }), kLeastSeconds);
     if (rise && (rise->after < 3 * rise->before || is_too_brief(workload, *rise))) rise.reset();
     const Split split(workload, rise ? rise->at : 0);
-    Sample after;
-    for (const size_t step : split.after) after.push_back(input[step]);
-    const double seconds = winsorized_mean(std::move(after));
-    const double share = seconds / median_at(step_seconds, split.after);
+    const auto steps = std::span(workload.judged).subspan(rise ? rise->at : 0);
+    const auto [seconds, share] = mean_and_share(input, step_seconds, steps);
     if (seconds < kLeastSeconds || !(share >= (rise ? kLeastShareAfterARise : kLeastShare)))
       continue;
 
-    Finding finding =
-        begin_finding(kind::kInputBound, workload, split,
-                      save(model, split, seconds - (rise ? rise->before : 0), scenario));
+    Finding finding = begin_finding(kind::kInputBound, workload, split,
+                                    save(model, split, scenario, [&](size_t step) {
+                                      return std::max(input[step] - (rise ? rise->before : 0), 0.0);
+                                    }));
     finding.phase = name_of(phase);
     finding.summary =
         fmt::format("The job waits for its input{}: {} of each step goes {}. No rank is at fault.",
@@ -185,8 +206,9 @@ std::optional<Finding> find_slow_network(const Workload& workload, const CostMod
     if (work_in(split.after) > 1.05 * work_in(split.before)) return std::nullopt;
   }
 
-  Finding finding = begin_finding(kind::kSlowNetwork, workload, split,
-                                  save(model, split, rise->after - rise->before, scenario));
+  Finding finding = begin_finding(
+      kind::kSlowNetwork, workload, split,
+      save(model, split, scenario, [&](size_t) { return rise->after - rise->before; }));
   const Indexes ranks = some_ranks(workload);
   double most = 0;
   for (const Phase& phase : workload.timings.phases) {
@@ -252,8 +274,9 @@ std::optional<Finding> find_slowdown(const Workload& workload, const CostModel& 
       std::ranges::any_of(explained, shares_onset))
     return std::nullopt;
 
-  Finding finding = begin_finding(kind::kSlowdown, workload, split,
-                                  save(model, split, after * (1 - 1 / ratio), scenario));
+  Finding finding =
+      begin_finding(kind::kSlowdown, workload, split,
+                    save(model, split, scenario, [&](size_t) { return after * (1 - 1 / ratio); }));
   const auto shares = compare_phases(workload, later, earlier);
   const double excess =
       typical(workload, workload.own, later) - typical(workload, workload.own, earlier);

@@ -156,11 +156,11 @@ class Judge {
     }
     if (others.size() < kRanksForSpread || effect >= kGrossEffect) return true;
     const double deviations = 1.2 + std::sqrt(2 * std::log(static_cast<double>(all_ranks_.size())));
-    return effect > deviations * spread_of_healthy(std::move(others));
+    return effect > deviations * spread_of_healthy(others);
   }
 
   // From the faster half alone, as other ranks may be slow as well.
-  static double spread_of_healthy(Sample effects) {
+  static double spread_of_healthy(const Sample& effects) {
     constexpr double kDeviationsBetweenQuantiles = 1.028;  // 10% and 40% of a normal distribution
     return std::min(
         robust_spread(effects),

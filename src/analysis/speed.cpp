@@ -18,7 +18,8 @@ constexpr size_t kLeastSteps = 5;
 // Why the ranks cannot be compared, if they cannot.
 std::optional<std::string> obstacle_to_comparing(const Workload& workload) {
   if (workload.step_count() == 0) {
-    return "No steps were timed, so speed cannot be judged. Wrap each step in `run.step(n)` and "
+    return "No timed step is complete, so speed cannot be judged. Wrap each step in `run.step(n)` "
+           "and "
            "its parts in `run.phase(name)`.";
   }
   if (workload.rank_count() == 1) {

@@ -173,7 +173,7 @@ Filesystem filesystem_of(const fs::path& path) {
 std::optional<fs::path> private_local_folder() {
   for (const std::string& parent :
        {environment("TMPDIR").value_or("/var/tmp"), std::string("/var/tmp")}) {
-    const fs::path folder = fs::path(parent) / fmt::format("stepwatch-{}", getuid());
+    fs::path folder = fs::path(parent) / fmt::format("stepwatch-{}", getuid());
     ::mkdir(folder.c_str(), S_IRWXU);
     // Others can write beside it, so it must be a real folder and this user's.
     struct stat status{};

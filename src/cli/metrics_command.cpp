@@ -11,7 +11,6 @@ namespace {
 
 using query::Cell;
 using query::RunView;
-using query::Series;
 using query::SeriesReader;
 
 constexpr size_t kRowsShown = 20;

@@ -39,7 +39,8 @@ bool CsvParser::feed(std::string_view bytes) {
         std::ranges::find_if(bytes, [](char c) { return c == '\n' || c == '\r'; });
     const std::string_view piece = bytes.substr(0, line_end - bytes.begin() + 1);
     bytes.remove_prefix(piece.size());
-    if ((row_bytes_ += piece.size()) > kMaxRowBytes) return false;
+    row_bytes_ += piece.size();
+    if (row_bytes_ > kMaxRowBytes) return false;
     csv_parse(&parser_, piece.data(), piece.size(), end_cell, end_row, this);
     const bool completes_crlf = piece == "\n" && last_byte_ == '\r';
     last_byte_ = piece.back();

@@ -19,7 +19,7 @@ constexpr size_t kMaxRanks = 100'000;
 constexpr double kMaxSeconds = 1e7;
 
 // For tables with no `wait` column.
-bool is_named_like_a_wait(std::string name) {
+bool is_named_like_a_wait(std::string_view name) {
   constexpr std::string_view kWords[] = {"wait",  "sync",          "barrier",    "comm",
                                          "comms", "communication", "collective", "nccl",
                                          "send",  "recv",          "idle"};

@@ -23,7 +23,9 @@ struct NameList {
 };
 
 // Phases that interrupt training on purpose.
-inline bool is_pause(std::string_view phase) { return phase == "checkpoint" || phase == "eval"; }
+inline bool is_pause(std::string_view phase) {
+  return phase == "checkpoint" || phase == "eval" || phase == "evaluation" || phase == "validation";
+}
 
 std::optional<std::vector<std::string>> decode_names(std::string_view payload);
 

@@ -52,7 +52,7 @@ struct AttemptPauses {
 
   void widen(const AttemptPauses& rank) {
     const auto merge = [](Pauses& all, const Pauses& one) {
-      all = {std::max(all.checkpoint, one.checkpoint), std::max(all.eval, one.eval)};
+      if (one.checkpoint + one.eval > all.checkpoint + all.eval) all = one;
     };
     merge(before, rank.before);
     merge(after, rank.after);
@@ -62,19 +62,31 @@ struct AttemptPauses {
 };
 
 AttemptPauses pauses_of(store::Store& store, const Member& member) {
-  AttemptPauses pauses;
+  std::vector<std::pair<TimedSpan, double Pauses::*>> all;
   for (const store::BlockInfo& block : store.span_blocks(member.id)) {
     if (block.kind != BlockKind::kPhase || !journal::is_pause(block.phase)) continue;
     std::vector<TimedSpan> spans;
     append_spans(store, block, journal::kBackground, spans);
-    for (const TimedSpan& span : spans) {
-      Pauses& place = span.step == kAbsent ? pauses.before
-                      : span.start_unix_ns >= member.state.last_completed_unix_ns
-                          ? pauses.after
-                          : pauses.by_step[span.step];
-      (block.phase == "eval" ? place.eval : place.checkpoint) += span.seconds;
-      pauses.longest = std::max(pauses.longest, span.seconds);
-    }
+    for (const TimedSpan& span : spans)
+      all.emplace_back(span, block.phase == "checkpoint" ? &Pauses::checkpoint : &Pauses::eval);
+  }
+  std::ranges::sort(all, {}, [](const auto& one) { return one.first.start_unix_ns; });
+
+  AttemptPauses pauses;
+  const TimedSpan* outer = nullptr;
+  for (const auto& [span, kind] : all) {
+    // A pause within another is part of that one.
+    if (outer != nullptr &&
+        seconds_between(outer->start_unix_ns, span.start_unix_ns) + span.seconds / 2 <
+            outer->seconds)
+      continue;
+    outer = &span;
+    Pauses& place = span.step == kAbsent ? pauses.before
+                    : span.start_unix_ns >= member.state.last_completed_unix_ns
+                        ? pauses.after
+                        : pauses.by_step[span.step];
+    place.*kind += span.seconds;
+    pauses.longest = std::max(pauses.longest, span.seconds);
   }
   return pauses;
 }

@@ -32,7 +32,8 @@ class SeriesCache {
     size_t points = 0;
     SeriesReader reader(store_, run, key, {.with_superseded = with_superseded_});
     while (auto series = reader.next()) {
-      if ((points += series->size()) > kMaxPoints / 2) return nullptr;
+      points += series->size();
+      if (points > kMaxPoints / 2) return nullptr;
       all.push_back(std::move(*series));
     }
     points_ += points;
@@ -110,7 +111,8 @@ class MetricRows final : public Rows {
 
   bool next_series() {
     point_ = end_ = 0;
-    if (reader_ && (read_ = reader_->next())) {
+    read_ = reader_ ? reader_->next() : std::nullopt;
+    if (read_) {
       series_ = &*read_;
       end_ = series_->size();
       return true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/divergence.h"
 #include "analysis/hardware.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -69,18 +70,21 @@ std::vector<analysis::RankHardware> load_hardware(store::Store& store, const Run
 
 // The key that names the training loss and least else: "loss", "train/loss", "loss/train/total".
 std::optional<std::string> choose_loss_key(const std::vector<std::string>& keys) {
+  constexpr std::string_view kOther[] = {"val",  "test", "scale",   "weight",
+                                         "coef", "aux",  "system/", "phase/"};
   constexpr std::string_view kNeutral[] = {"loss", "train", "training", "total",
                                            "lm",   "step",  "batch",    "metrics"};
-  std::optional<std::string> best;
+  std::optional<std::tuple<ptrdiff_t, size_t, std::string>> best;
   for (const std::string& key : keys) {
     const std::string name = lower(key);
-    const auto words = split(name, "/_-. ");
-    const bool fits = std::ranges::count(words, "loss") > 0 &&
-                      std::ranges::all_of(
-                          words, [&](auto word) { return std::ranges::count(kNeutral, word) > 0; });
-    if (fits && (!best || key.size() < best->size())) best = key;
+    const auto holds = [&](std::string_view part) { return name.find(part) != std::string::npos; };
+    if (!holds("loss") || std::ranges::any_of(kOther, holds)) continue;
+    const auto others = std::ranges::count_if(
+        split(name, "/_-. "), [&](auto word) { return std::ranges::count(kNeutral, word) == 0; });
+    if (std::tuple candidate(others, key.size(), key); !best || candidate < *best)
+      best = std::move(candidate);
   }
-  return best;
+  return best ? std::optional(std::get<std::string>(*best)) : std::nullopt;
 }
 
 std::optional<analysis::LossCurve> load_loss(store::Store& store, const RunView& run) {
@@ -89,9 +93,8 @@ std::optional<analysis::LossCurve> load_loss(store::Store& store, const RunView&
   analysis::LossCurve loss{.key = *key, .ranks = 0};
   SeriesReader reader(store, run, *key);
   while (auto series = reader.next()) {
-    size_t sound = series->size();
-    while (sound > 0 && !std::isfinite(series->values[sound - 1])) --sound;
-    if (sound < series->size()) loss.broken_from[series->rank.value_or(0)] = series->steps[sound];
+    if (const auto at = analysis::find_break(series->values))
+      loss.broken_from[series->rank.value_or(0)] = series->steps[*at];
     if (++loss.ranks > 1) continue;
     std::ranges::transform(series->unix_ns, std::back_inserter(loss.seconds), to_seconds);
     loss.steps = std::move(series->steps);

@@ -1,6 +1,7 @@
 #include "query/report.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "analysis/diagnose.h"
 #include "base/clock.h"
@@ -63,10 +64,21 @@ void note_gaps(const RunView& run, const analysis::Timings& timings,
                std::vector<std::string>& notes) {
   const auto world_size = static_cast<size_t>(run.latest().world_size);
   const bool imported = run.members[0].header.writer == journal::kImportWriter;
-  if (!timings.ranks.empty() && timings.ranks.size() < world_size && !imported) {
+  if (!timings.ranks.empty() && timings.ranks.size() < run.latest().ranks.size() && !imported) {
     notes.push_back(
         fmt::format("Only {} of {} ranks timed their steps; the others cannot be judged.",
                     timings.ranks.size(), world_size));
+  }
+  if (run.latest().ranks.size() < world_size && !imported) {
+    std::vector<int> recorded;
+    for (const size_t index : run.latest().ranks) recorded.push_back(run.members[index].rank);
+    std::vector<int> all(world_size);
+    std::iota(all.begin(), all.end(), 0);
+    std::vector<int> missing;
+    std::ranges::set_difference(all, recorded, std::back_inserter(missing));
+    notes.push_back(fmt::format(
+        "Nothing was recorded by {}: `init` was not reached, or is called only on some ranks.",
+        format_ranks(missing)));
   }
   if (run.dropped() > 0) {
     notes.push_back(fmt::format("{} could not be recorded.", counted(run.dropped(), "value")));

@@ -135,7 +135,8 @@ Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cel
           std::get_if<std::string>(&row.emplace_back(cell_at(statement.get(), i)));
       bytes += sizeof(Cell) + (text != nullptr ? text->size() : 0);
     }
-    if ((bytes += 2 * sizeof(Row)) > kMaxResultBytes) {
+    bytes += 2 * sizeof(Row);
+    if (bytes > kMaxResultBytes) {
       fail("SQL: the result is larger than {} GiB; aggregate it, or add a LIMIT",
            kMaxResultBytes >> 30);
     }

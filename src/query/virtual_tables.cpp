@@ -72,7 +72,7 @@ int plan_scan(sqlite3_vtab* table, sqlite3_index_info* info) {
   for (int i = 0; i < info->nConstraint; ++i) {
     const Pushed pushed = classify(view, *info, i);
     if (pushed == kNone) continue;
-    plan += pushed;
+    plan += static_cast<char>(pushed);
     info->aConstraintUsage[i].argvIndex = static_cast<int>(plan.size());
     rows /= pushed == kStep ? 1e4 : pushed == kRun || pushed == kKey ? 50 : 2;
   }

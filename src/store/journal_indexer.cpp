@@ -182,6 +182,7 @@ void JournalIndexer::add_points(std::string_view payload) {
     block.columns[kAxisCount + i].push_back(load<uint64_t>(&payload[i * sizeof(double)]));
   }
   state_.last_unix_ns = head->unix_ns;
+  if (state_.first_step == kAbsent) state_.last_move_unix_ns = head->unix_ns;
 }
 
 void JournalIndexer::add_span_start(std::string_view payload) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <numeric>
 
 #include "analysis/diagnose.h"
@@ -70,14 +71,45 @@ TEST_F(Incident, WithoutMarkedWaitsTheRankThatTrailsIsBlamed) {
   EXPECT_EQ(verdict(run), "hang[2]");
 }
 
-TEST_F(Incident, WithStepsAloneTheOddStackIsBlamed) {
+TEST_F(Incident, WithStepsAloneTheStacksShowWhoWaits) {
   stand_for(11);
   for (int rank = 0; rank < 4; ++rank) {
     put_in(rank, "", 1);
-    ranks[rank].stack = fmt::format(
-        "Thread 0x{} (most recent call first):\n  File \"t.py\", line {}", rank, rank == 1 ? 7 : 9);
+    ranks[rank].stack =
+        fmt::format("Thread 0x1 (most recent call first):\n  File \"t.py\", line 7 in {}",
+                    rank == 0 ? "barrier" : "load");
   }
-  EXPECT_EQ(verdict(run), "hang[1]");
+  EXPECT_EQ(verdict(run), "hang[1,2,3]");
+}
+
+TEST_F(Incident, AShortTimeoutStillBlamesTheRankThatNeverArrived) {
+  stand_for(6);
+  put_in(2, "forward", 2);
+  ranks[0].status = Status::kKilled;
+  ranks[0].signal = SIGABRT;
+  EXPECT_EQ(verdict(run), "hang[2]");
+}
+
+TEST_F(Incident, AStandstillOutsideStepsGetsANote) {
+  stand_for(30);
+  for (RankState& rank : ranks) rank.in_step = rank.waiting = false;
+  EXPECT_EQ(verdict(run), "");
+  EXPECT_THAT(diagnose(run).notes, Contains(HasSubstr("stood still for 30 s")));
+}
+
+TEST_F(Incident, TheFirstToFailIsTheCauseEvenIfItLooksLikeAVictim) {
+  stand_for(1);
+  for (const Status cleanup : {Status::kTerminated, Status::kKilled}) {
+    for (RankState& rank : ranks) rank.status = cleanup;
+    ranks[2].status = Status::kFailed;
+    ranks[2].end_seconds = 99.5;
+    ranks[2].waiting = true;
+    ranks[2].exception = "RuntimeError: CUDA out of memory";
+    EXPECT_EQ(verdict(run), "crash[2]");
+    put_in(2, "data", 2);
+    ranks[2].exception = "ConnectionResetError: Connection reset by peer";
+    EXPECT_EQ(verdict(run), "crash[2]");
+  }
 }
 
 TEST_F(Incident, CheckpointsAndTheFirstStepHaveMinutes) {
@@ -173,6 +205,14 @@ TEST(Divergence, IsALastingJumpAndNoSpikeOrWobbleNearZero) {
   EXPECT_FALSE(find_divergence(loss));
   std::fill(loss.values.begin() + 333, loss.values.end(), 3);
   EXPECT_EQ(find_divergence(loss).value().since_step, 333);
+}
+
+TEST(Divergence, AnOverflowThatHasPassedBeforeIsNoBreak) {
+  EXPECT_EQ(find_break({1, 1, 1, NAN}), 3U);
+  EXPECT_EQ(find_break({1, INFINITY, 1, 1, 1, INFINITY}), std::nullopt);
+  std::vector<double> values(100, NAN);
+  values[0] = values[1] = values[99] = 1;
+  EXPECT_EQ(find_break(values), 2U);
 }
 
 TEST(Hardware, ReadingsBecomeEvidenceOnASlowRank) {

@@ -212,7 +212,7 @@ TEST(Speed, StepTimesAloneGetANote) {
   timings.phases.clear();
   EXPECT_EQ(verdict(timings), "");
   EXPECT_THAT(diagnose_speed(timings).notes, Contains(HasSubstr("cannot be told")));
-  EXPECT_THAT(diagnose_speed({}).notes, Contains(HasSubstr("No steps")));
+  EXPECT_THAT(diagnose_speed({}).notes, Contains(HasSubstr("No timed step")));
 }
 
 TEST(Speed, StarvationCountsOnlyWhereItHitsOneRank) {

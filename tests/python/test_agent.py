@@ -69,6 +69,7 @@ def test_an_agent_that_dies_is_replaced(work, spool):
     work.until(lambda: work.value(LOGGED) == 100)
     assert ["warning" in work.wait(rank).stderr for rank in ranks] == [False, False]
     assert work.rows("select status, attempts from runs") == [("finished", 1)]
+    assert not [path for path in spool.rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize("program", ["/nonexistent", "/bin/false", "/bin/true"])
