@@ -44,6 +44,7 @@ void JournalShipper::ship(bool complete) {
     if (fs::equivalent(source_, copy_)) return;
     File(journal::arriving_marker(copy_), O_WRONLY | O_CREAT).sync();
     announced_ = true;
+    over_network_ = filesystem_of(copy_) == Filesystem::kNetwork;
   }
 
   for (const uint32_t segment : segments) {
@@ -93,7 +94,9 @@ bool JournalShipper::ship_raw(uint32_t segment, bool is_final) {
   bytes_shipped_ += raw->read_at(from.byte, end - from.byte, bytes);
   const File copy(raw_path(copy_, segment), O_WRONLY | O_CREAT);
   copy.write_at(from.byte, bytes);
-  copy.sync();
+  // The spool keeps a segment until it is final. Before that, a sync serves only to get the bytes
+  // off this node.
+  if (is_final || over_network_) copy.sync();
   shipped_ = to;
   return true;
 }

@@ -26,6 +26,7 @@ class JournalShipper {
   fs::path source_;
   fs::path copy_;
   bool announced_ = false;
+  bool over_network_ = false;
   journal::Offset shipped_;
   uint64_t bytes_shipped_ = 0;
 };

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -104,6 +105,10 @@ class Workspace:
     def field(self, column):
         """A JSON column of the only run."""
         return json.loads(self.value(f"select {column} from runs"))
+
+    def free_port(self):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            return probe.getsockname()[1]
 
     def until(self, condition, seconds=60):
         deadline = time.monotonic() + seconds
