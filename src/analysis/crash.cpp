@@ -127,7 +127,7 @@ std::string without_digits(std::string text) {
 // One fault of the program, or one blow from outside, rather than one rank's.
 bool all_ended_alike(std::span<const RankState> ranks, const RankState& first) {
   constexpr double kAtOnceSeconds = 0.05;
-  if (ranks.size() < 2) return false;
+  if (ranks.size() < 2 || first.status == Status::kTerminated) return false;
   const auto alike = [&](const RankState& other) {
     if (other.status != first.status ||
         without_digits(other.exception) != without_digits(first.exception))

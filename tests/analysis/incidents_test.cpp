@@ -156,6 +156,15 @@ TEST_F(Incident, WhatEndsAllRanksAlikeBlamesNone) {
   EXPECT_EQ(verdict(run), "crash[3]");
 }
 
+TEST_F(Incident, ASignalToOneRankIsItsCrash) {
+  stand_for(1);
+  for (RankState& rank : ranks) rank.status = Status::kTerminated;
+  put_in(2, "forward", 2);
+  ranks[2].end_seconds -= 0.5;
+  ranks[2].in_step_seconds -= 0.5;
+  EXPECT_EQ(verdict(run), "crash[2]");
+}
+
 TEST_F(Incident, AClockThatIsBehindDoesNotMakeAVictimFirst) {
   stand_for(3);
   for (RankState& rank : ranks) {
