@@ -20,8 +20,8 @@ CXX_SOURCES = $(shell find include src tests bench examples -name '*.cpp' -o -na
 .NOTPARALLEL:
 
 all: build/release/build.ninja
-	@cmake --build build/release -j $(JOBS) --target stepwatch_program stepwatch-agent stepwatch \
-	  python_recorder python_reader
+	@cmake --build build/release -j $(JOBS) --target stepwatch_program stepwatch-agent \
+	  stepwatch_library python_recorder python_reader
 	@cmake --install build/release >/dev/null
 
 demo: all $(VENV)/.demo

@@ -4,4 +4,4 @@ add_executable(accuracy accuracy.cpp)
 target_link_libraries(accuracy PRIVATE stepwatch_test_support)
 
 add_executable(log_benchmark log_benchmark.cpp)
-target_link_libraries(log_benchmark PRIVATE stepwatch benchmark::benchmark)
+target_link_libraries(log_benchmark PRIVATE stepwatch_library benchmark::benchmark)

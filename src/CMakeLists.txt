@@ -37,15 +37,15 @@ target_link_libraries(stepwatch-agent PRIVATE stepwatch_agent)
 # Code that installs exit and signal handlers must never be unloaded.
 set(resident_library LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
 
-add_library(stepwatch SHARED recorder/api.cpp)
-set_target_properties(stepwatch PROPERTIES SOVERSION 0)
-target_compile_features(stepwatch INTERFACE cxx_std_20)
-target_include_directories(stepwatch INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+add_library(stepwatch_library SHARED recorder/api.cpp)
+set_target_properties(stepwatch_library PROPERTIES OUTPUT_NAME stepwatch EXPORT_NAME stepwatch SOVERSION 0)
+target_compile_features(stepwatch_library INTERFACE cxx_std_20)
+target_include_directories(stepwatch_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(stepwatch PRIVATE stepwatch_recorder)
-target_link_options(stepwatch PRIVATE ${resident_library})
+target_link_libraries(stepwatch_library PRIVATE stepwatch_recorder)
+target_link_options(stepwatch_library PRIVATE ${resident_library})
 if(NOT SKBUILD)
-  install(TARGETS stepwatch EXPORT stepwatch)
+  install(TARGETS stepwatch_library EXPORT stepwatch)
   install(TARGETS stepwatch-agent DESTINATION ${CMAKE_INSTALL_LIBDIR})
   install(EXPORT stepwatch NAMESPACE stepwatch:: FILE stepwatchConfig.cmake
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/stepwatch)
