@@ -30,6 +30,26 @@ std::optional<Finding> find_incident(const AttemptRecord& attempt) {
   return hang ? hang : find_crash(attempt);
 }
 
+// Ranks' positions say that there is a hang. Their dumps may say more of whose it is.
+void consult_flight_records(const FlightRecords& records, Finding& hang) {
+  Diagnosis dumped;
+  find_flight_hang(records, dumped);
+  if (dumped.findings.empty()) return;
+  Finding& theirs = dumped.findings[0];
+  if (hang.ranks.empty() && !theirs.ranks.empty()) {
+    hang.ranks = theirs.ranks;
+    hang.summary = theirs.summary;
+    hang.advice = theirs.advice;
+  }
+  if (hang.ranks != theirs.ranks) return;
+  for (const std::string& line : theirs.evidence)
+    hang.evidence.push_back("Flight recorder: " + line);
+}
+
+bool has_begun_steps(const AttemptRecord& attempt) {
+  return std::ranges::any_of(attempt.ranks, [](const auto& rank) { return rank.step.has_value(); });
+}
+
 void add_incidents(const RunRecord& run, Diagnosis& diagnosis) {
   const double total = diagnosis.goodput.total();
   double lost = 0;
@@ -40,6 +60,9 @@ void add_incidents(const RunRecord& run, Diagnosis& diagnosis) {
       diagnosis.notes.insert(diagnosis.notes.begin(), std::move(*note));
     }
     if (!finding) continue;
+    if (finding->kind == kind::kHang && i + 1 == run.attempts.size())
+      consult_flight_records(run.flight, *finding);
+    finding->attempt = i;
     finding->lost_seconds = std::max(finding->lost_seconds, seconds_lost_after(run.attempts, i));
     finding->slowdown = slowdown_from(finding->lost_seconds, total);
     if (run.attempts.size() > 1) {
@@ -62,7 +85,7 @@ Diagnosis diagnose(const RunRecord& run) {
   }
   diagnosis.goodput = measure_goodput(run.attempts, diagnosis.slowdown);
   add_incidents(run, diagnosis);
-  find_flight_hang(run.flight, diagnosis);
+  if (std::ranges::none_of(run.attempts, has_begun_steps)) find_flight_hang(run.flight, diagnosis);
   if (auto finding = run.loss ? find_divergence(*run.loss) : std::nullopt)
     diagnosis.findings.push_back(std::move(*finding));
   std::ranges::move(find_hardware_faults(run.hardware), std::back_inserter(diagnosis.findings));

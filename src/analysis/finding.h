@@ -31,6 +31,7 @@ struct Finding {
   std::string summary{};
   std::vector<std::string> evidence{};
   std::string advice{};
+  std::optional<size_t> attempt{};  // of a hang or a crash; an index
 };
 
 // Seconds, which add up to the run's wall time.

@@ -213,7 +213,8 @@ std::optional<Finding> find_hang(const AttemptRecord& attempt) {
   }
   // A job that is between steps on all its ranks may simply be done training.
   const Ranks committed = those(ranks, [](const RankState& rank) {
-    return rank.status != Status::kFinished && (rank.in_step || rank.waiting || rank.stopped);
+    return rank.status != Status::kFinished &&
+           (rank.in_step || rank.waiting || rank.stopped || (rank.step && rank.phase == "data"));
   });
   if (committed.empty()) return std::nullopt;
   const RankState& stalled = **std::ranges::max_element(committed, {}, &RankState::quiet_seconds);

@@ -33,6 +33,13 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
   return pieces;
 }
 
+std::optional<int> last_number_in(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789";
+  const size_t end = text.find_last_of(kDigits) + 1;
+  const size_t start = end == 0 ? 0 : text.find_last_not_of(kDigits, end - 1) + 1;
+  return parse_number<int>(text.substr(start, end - start));
+}
+
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;

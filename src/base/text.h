@@ -24,6 +24,9 @@ std::optional<T> parse_number(std::string_view text) {
   return value;
 }
 
+// The last run of digits.
+std::optional<int> last_number_in(std::string_view text);
+
 // Nothing if the variable is unset or empty.
 std::optional<std::string> environment(const char* name);
 

@@ -24,6 +24,7 @@ struct Arguments {
   bool force = false;
   std::optional<double> gpu_hour_price;
   std::optional<std::string> spool;
+  std::vector<std::string> command;
 };
 
 using Command = int (*)(query::Runs&, const Arguments&);
@@ -36,6 +37,7 @@ int show_run(query::Runs& runs, const Arguments& arguments);
 int show_metrics(query::Runs& runs, const Arguments& arguments);
 int diagnose_run(query::Runs& runs, const Arguments& arguments);
 int run_query(query::Runs& runs, const Arguments& arguments);
+int run_command(query::Runs& runs, const Arguments& arguments);
 int import_run(query::Runs& runs, const Arguments& arguments);
 int check_journals(query::Runs& runs, const Arguments& arguments);
 int sync_spool(query::Runs& runs, const Arguments& arguments);

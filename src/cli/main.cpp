@@ -46,6 +46,14 @@ int run(int argc, char** argv) {
       ->add_option("QUERY", arguments.query, "One SELECT statement, or - to read it from stdin")
       ->required();
 
+  CLI::App* runner = add("run", "Run a training command, and record it", run_command);
+  runner->remove_option(runner->get_option("--json"));
+  runner->add_option("--name", arguments.run,
+                     "The run's name; default STEPWATCH_RUN, or a new one");
+  runner->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
+  // Its words must arrive as typed, so they are not for the parser.
+  runner->prefix_command()->footer("Then the command: stepwatch run -- torchrun train.py");
+
   CLI::App* importer =
       add("import", "Make a run of a timing table, a Megatron trace or flight-recorder dumps",
           import_run);
@@ -65,7 +73,16 @@ int run(int argc, char** argv) {
   remover->add_flag("-f,--force", arguments.force, "Also runs that are still running");
 
   try {
-    app.parse(argc, argv);
+    const auto is_mark = [](std::string_view word) { return word == "--"; };
+    const bool runs_command = argc > 1 && std::string_view(argv[1]) == "run";
+    char** const mark = runs_command ? std::find_if(argv, argv + argc, is_mark) : argv + argc;
+    app.parse(static_cast<int>(mark - argv), argv);
+    arguments.command = runner->remaining();
+    const bool mark_is_ours = mark != argv + argc && arguments.command.empty();
+    arguments.command.insert(arguments.command.end(), mark + (mark_is_ours ? 1 : 0), argv + argc);
+    if (runs_command && arguments.command.empty()) throw CLI::RequiredError("A command after --");
+    if (runs_command && arguments.command[0].starts_with('-'))
+      throw CLI::ExtrasError({arguments.command[0]});
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }

@@ -141,6 +141,7 @@ int show_run(query::Runs& runs, const Arguments& arguments) {
   print_attempts(run["lifecycle"]);
   print_fields("Summary", run["summary"]);
   print_fields("Config", run["config"]);
+  print_fields("Facts", run["facts"]);
   print_fields("Metadata", run["metadata"]);
   print_events(run["events"]);
   return 0;

@@ -123,7 +123,13 @@ struct Progress {
   int64_t sample = kAbsent;
 };
 
-enum class DocumentKind : uint32_t { kConfig = 1, kMetadata = 2, kEvent = 3, kDefinition = 4 };
+enum class DocumentKind : uint32_t {
+  kConfig = 1,
+  kMetadata = 2,
+  kEvent = 3,
+  kDefinition = 4,
+  kFacts = 5
+};
 
 // Followed by a JSON object, padded with spaces.
 struct DocumentHead {

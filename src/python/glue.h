@@ -48,6 +48,10 @@ inline std::optional<int64_t> integer_of(PyObject* object) {
   return value;
 }
 
+inline PyObject* new_integer(std::optional<int64_t> value) {
+  return value ? PyLong_FromLongLong(*value) : none();
+}
+
 inline PyObject* new_text(std::string_view text) {
   return PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
 }

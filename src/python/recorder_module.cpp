@@ -5,6 +5,8 @@
 #include <array>
 
 #include "base/json.h"
+#include "journal/flight_summary.h"
+#include "recorder/earlier_attempts.h"
 #include "recorder/process_hooks.h"
 #include "recorder/recorder.h"
 #include "recorder/stack_dump.h"
@@ -147,11 +149,51 @@ PyObject* ignores(PyObject* self, Arguments arguments) {
       journal::matches_any(recorder_of(self).header().ignore_keys, text_of(arguments[0]))));
 }
 
+StepOptions step_options(PyObject* work_units) {
+  return work_units == Py_None ? StepOptions{} : StepOptions{PyFloat_AsDouble(work_units)};
+}
+
 PyObject* begin_step(PyObject* self, Arguments arguments) {
-  StepOptions options;
-  if (arguments[1] != Py_None) options.work_units = PyFloat_AsDouble(arguments[1]);
   return PyLong_FromUnsignedLongLong(
-      recorder_of(self).begin_step(integer_of(arguments[0]).value(), options));
+      recorder_of(self).begin_step(integer_of(arguments[0]).value(), step_options(arguments[1])));
+}
+
+PyObject* prepare_step(PyObject* self, Arguments arguments) {
+  return PyLong_FromUnsignedLongLong(
+      recorder_of(self).prepare_step(integer_of(arguments[0]).value()));
+}
+
+PyObject* confirm_step(PyObject* self, Arguments arguments) {
+  recorder_of(self).confirm_step(integer_of(arguments[0]).value(), integer_of(arguments[1]).value(),
+                                 step_options(arguments[2]));
+  return none();
+}
+
+PyObject* switch_phase(PyObject* self, Arguments arguments) {
+  recorder_of(self).switch_phase(text_of(arguments[0]), arguments[1] == Py_True);
+  return none();
+}
+
+PyObject* set_latest_step(PyObject* self, Arguments arguments) {
+  recorder_of(self).set_latest_step(integer_of(arguments[0]).value());
+  return none();
+}
+
+PyObject* take_logged_step(PyObject* self, Arguments /*arguments*/) {
+  return new_integer(recorder_of(self).take_logged_step());
+}
+
+PyObject* earlier_attempts_last_step(PyObject* self, Arguments /*arguments*/) {
+  const Recorder& recorder = recorder_of(self);
+  std::optional<int64_t> step;
+  without_gil([&] { step = recorder::last_completed_step(recorder.setup()); });
+  return new_integer(step);
+}
+
+PyObject* flight_dump(PyObject* self, Arguments arguments) {
+  const Json summary = journal::summarize_flight_dump(parse_json(bytes_in(arguments[0])));
+  recorder_of(self).event("flight_recorder", to_text(summary));
+  return none();
 }
 
 PyObject* begin_phase(PyObject* self, Arguments arguments) {
@@ -255,6 +297,13 @@ PyObject* create_module() {
       method<set_pending, 1>("_set_pending"),
       method<ignores, 1>("_ignores"),
       method<begin_step, 2>("_begin_step"),
+      method<prepare_step, 1>("_prepare_step"),
+      method<confirm_step, 3>("_confirm_step"),
+      method<switch_phase, 2>("_switch_phase"),
+      method<set_latest_step, 1>("_set_latest_step"),
+      method<take_logged_step, 0>("_take_logged_step"),
+      method<earlier_attempts_last_step, 0>("_earlier_attempts_last_step"),
+      method<flight_dump, 1>("_flight_dump"),
       method<begin_phase, 3>("_begin_phase"),
       method<end_span, 2>("_end_span"),
       method<write_fields, 2>("_write_fields"),

@@ -69,7 +69,7 @@ Json merged_fields(store::Store& store, const RunView& run, journal::DocumentKin
 
 Json metadata_of(store::Store& store, const RunView& run) {
   Json metadata = lifecycle_of(store, run);
-  const ProgressReport report = progress_of(run);
+  const ProgressReport report = progress_of(store, run);
   if (report.progress) metadata["training_progress"] = *report.progress;
   if (report.sub_progress) metadata["training_sub_progress"] = *report.sub_progress;
   if (report.seconds_remaining) metadata["time_remaining_seconds"] = *report.seconds_remaining;

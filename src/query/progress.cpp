@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "query/fields.h"
 
 namespace stepwatch::query {
 namespace {
@@ -71,10 +72,16 @@ ProgressReport format_progress(const journal::MaxDuration& limit, const Progress
   return format_epochs(at, limit.amount);
 }
 
-ProgressReport progress_of(const RunView& run) {
+ProgressReport progress_of(store::Store& store, const RunView& run) {
   std::optional<journal::MaxDuration> limit;
   for (const Member& member : run.members) {
     if (const auto given = journal::parse_max_duration(member.header.max_duration)) limit = given;
+  }
+  if (!limit) {
+    // A trainer may learn its limit only after the run has begun.
+    const Json fact =
+        merged_fields(store, run, journal::DocumentKind::kFacts).value("max_duration", Json());
+    if (fact.is_string()) limit = journal::parse_max_duration(fact.get<std::string>());
   }
   if (!limit) return {};
   for (auto attempt = run.attempts.rbegin(); attempt != run.attempts.rend(); ++attempt) {

@@ -21,6 +21,6 @@ ProgressReport format_progress(const journal::MaxDuration& limit, const journal:
 
 // From the lowest rank that reports any, in the latest attempt that does. With a limit in batches
 // and no call of `progress`, steps count as batches.
-ProgressReport progress_of(const RunView& run);
+ProgressReport progress_of(store::Store& store, const RunView& run);
 
 }  // namespace stepwatch::query

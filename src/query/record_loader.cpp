@@ -123,6 +123,8 @@ analysis::FlightRecords load_flight_records(store::Store& store, const RunView& 
   for (const size_t index : run.latest().ranks) {
     const Member& member = run.members[index];
     for (const store::Event& event : store.events(member.id, "flight_recorder")) {
+      // A rank that has moved since its dump was only slow.
+      if (event.unix_ns < member.state.last_move_unix_ns) continue;
       try {
         add_flight_dump(parse_json(event.data), member.rank, records);
       } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch)
@@ -136,8 +138,15 @@ analysis::FlightRecords load_flight_records(store::Store& store, const RunView& 
 }  // namespace
 
 analysis::RunRecord load_record(store::Store& store, const RunView& run) {
-  return {load_timings(store, run), load_attempts(store, run), load_hardware(store, run),
-          load_loss(store, run), load_flight_records(store, run)};
+  analysis::RunRecord record{load_timings(store, run), load_attempts(store, run),
+                             load_hardware(store, run), load_loss(store, run),
+                             load_flight_records(store, run)};
+  // A host runs ahead of its GPU, so only its dump may show that it waits in a collective.
+  for (analysis::RankState& rank : record.attempts.back().ranks) {
+    const auto dump = record.flight.dumps.find(rank.rank.number);
+    if (dump != record.flight.dumps.end()) rank.waiting |= !dump->second.unfinished.empty();
+  }
+  return record;
 }
 
 }  // namespace stepwatch::query

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "analysis/diagnose.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "query/facts.h"
 #include "query/fields.h"
 #include "query/progress.h"
 #include "query/record_loader.h"
@@ -29,6 +31,26 @@ void add_cost(Json& object, double lost_seconds, const RunView& run,
   const double gpu_hours = lost_seconds * run.latest().world_size / 3600;
   object["lost_gpu_hours"] = gpu_hours;
   if (gpu_hour_price) object["lost_money"] = gpu_hours * *gpu_hour_price;
+}
+
+// Ranks may move between attempts: the latest attempt that had begun by the finding's onset counts.
+std::set<std::string> hosts_of(const analysis::Finding& finding, const RunView& run) {
+  const Attempt* attempt = &run.latest();
+  if (finding.attempt) {
+    attempt = &run.attempts[*finding.attempt];
+  } else if (finding.since_step) {
+    for (const Attempt& other : run.attempts) {
+      if (other.first_step && *other.first_step <= *finding.since_step) attempt = &other;
+    }
+  }
+  std::set<std::string> hosts;
+  for (const size_t index : attempt->ranks) {
+    const Member& member = run.members[index];
+    if (std::ranges::count(finding.ranks, member.rank) > 0)
+      hosts.insert(member.header.machine.host);
+  }
+  hosts.erase("");
+  return hosts;
 }
 
 Json json_of(const analysis::Finding& finding) {
@@ -139,6 +161,7 @@ Json diagnosis_of(store::Store& store, const RunView& run, std::optional<double>
   Json findings = Json::array();
   for (const analysis::Finding& finding : diagnosis.findings) {
     add_cost(findings.emplace_back(json_of(finding)), finding.lost_seconds, run, gpu_hour_price);
+    findings.back()["hosts"] = hosts_of(finding, run);
   }
   Json goodput = json_of(diagnosis.goodput);
   if (diagnosis.goodput.has_steps) {
@@ -158,7 +181,7 @@ Json diagnosis_of(store::Store& store, const RunView& run, std::optional<double>
 }
 
 Json overview_of(store::Store& store, const RunView& run) {
-  const ProgressReport progress = progress_of(run);
+  const ProgressReport progress = progress_of(store, run);
   Json diagnosis = diagnosis_of(store, run);
   return {{"project", run.project},
           {"name", run.name},
@@ -172,6 +195,7 @@ Json overview_of(store::Store& store, const RunView& run) {
           {"step", latest_step(store, run)},
           {"fraction_done", progress.fraction},
           {"config", merged_fields(store, run, journal::DocumentKind::kConfig)},
+          {"facts", facts_of(store, run)},
           {"metadata", metadata_of(store, run)},
           {"summary", summary_of(store, run)},
           {"lifecycle", attempts_of(run)},

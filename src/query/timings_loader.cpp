@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "journal/names.h"
+#include "query/device_times.h"
 #include "query/series.h"
 
 namespace stepwatch::query {
@@ -290,7 +291,9 @@ class Loader {
 }  // namespace
 
 analysis::Timings load_timings(store::Store& store, const RunView& run) {
-  return Loader(store, run).load();
+  analysis::Timings timings = Loader(store, run).load();
+  apply_device_times(store, run, timings);
+  return timings;
 }
 
 }  // namespace stepwatch::query

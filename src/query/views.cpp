@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "query/facts.h"
 #include "query/fields.h"
 #include "query/report.h"
 #include "query/series.h"
@@ -182,9 +183,47 @@ RowList list_findings(Catalog& catalog, const RunView& run, const Request& /*req
     rows.push_back({finding["kind"].get<std::string>(), to_text(finding["ranks"]),
                     finding["slowdown"].get<double>(), finding["lost_seconds"].get<double>(),
                     finding["summary"].get<std::string>(), text_or_null(finding, "phase"),
-                    integer_cell(finding["since_step"].get<std::optional<int64_t>>())});
+                    integer_cell(finding["since_step"].get<std::optional<int64_t>>()),
+                    to_text(finding["hosts"])});
   }
   return rows;
+}
+
+Cell cell_of(const Json& value) {
+  if (value.is_null()) return {};
+  if (value.is_boolean()) return integer_cell(value.get<bool>());
+  if (value.is_number_float()) return value.get<double>();
+  if (value.is_number()) return value.get<int64_t>();
+  return value.is_string() ? value.get<std::string>() : to_text(value);
+}
+
+RowList list_facts(Catalog& catalog, const RunView& run, const Request& /*request*/) {
+  const Json facts = facts_of(catalog.store(), run);
+  Row row;
+  for (const std::string_view column : fact_columns()) {
+    row.push_back(cell_of(facts.value(std::string(column.substr(0, column.find(' '))), Json())));
+  }
+  return {row};
+}
+
+RowList list_goodput(Catalog& catalog, const RunView& run, const Request& /*request*/) {
+  const Json goodput = diagnosis_of(catalog.store(), run)["goodput"];
+  if (goodput["percent"].is_null()) return {};
+  double total = 0;
+  for (const Json& seconds : goodput["seconds"]) total += seconds.get<double>();
+  Row row{cell_of(goodput["percent"]), total};
+  for (const char* kind :
+       {"productive", "startup", "checkpoint", "wasted_progress", "recovery", "other"}) {
+    row.push_back(cell_of(goodput["seconds"][kind]));
+  }
+  row.push_back(cell_of(goodput["lost_gpu_hours"]));
+  return {row};
+}
+
+View facts_view() {
+  View view{"run_facts", {"project TEXT", "run TEXT"}, listed(list_facts)};
+  std::ranges::copy(fact_columns(), std::back_inserter(view.columns));
+  return view;
 }
 
 View metrics_view(const char* name, bool with_superseded) {
@@ -242,8 +281,14 @@ const std::vector<View>& all_views() {
        listed(list_events)},
       {"findings",
        {"project TEXT", "run TEXT", "kind TEXT", "ranks TEXT", "slowdown REAL", "lost_seconds REAL",
-        "summary TEXT", "phase TEXT", "since_step INTEGER"},
-       listed(list_findings)}};
+        "summary TEXT", "phase TEXT", "since_step INTEGER", "hosts TEXT"},
+       listed(list_findings)},
+      {"goodput",
+       {"project TEXT", "run TEXT", "percent REAL", "total_seconds REAL", "productive_seconds REAL",
+        "startup_seconds REAL", "checkpoint_seconds REAL", "wasted_progress_seconds REAL",
+        "recovery_seconds REAL", "other_seconds REAL", "lost_gpu_hours REAL"},
+       listed(list_goodput)},
+      facts_view()};
   return kViews;
 }
 

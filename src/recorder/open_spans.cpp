@@ -16,13 +16,26 @@ int64_t elapsed(int64_t from, int64_t to) {
   return from == kAbsent || to == kAbsent ? kAbsent : std::max<int64_t>(to - from, 0);
 }
 
+}  // namespace
+
+journal::Durations time_in(const OpenSpan& span, const journal::Durations& now) {
+  const bool same_thread = span.thread == std::this_thread::get_id();
+  return {
+      .wall_ns = elapsed(span.started.wall_ns, now.wall_ns),
+      .cpu_ns = same_thread ? elapsed(span.started.cpu_ns, now.cpu_ns) : kAbsent,
+      .run_queue_ns = same_thread ? elapsed(span.started.run_queue_ns, now.run_queue_ns) : kAbsent};
+}
+
 void accumulate(journal::Durations& sum, const journal::Durations& part) {
   sum.wall_ns += part.wall_ns;
   sum.cpu_ns += std::max<int64_t>(part.cpu_ns, 0);
   sum.run_queue_ns += std::max<int64_t>(part.run_queue_ns, 0);
 }
 
-}  // namespace
+OpenSpan* OpenSpans::find(SpanId id) {
+  const auto found = std::ranges::find(spans_, id, &OpenSpan::id);
+  return found == spans_.end() ? nullptr : &*found;
+}
 
 OpenSpan* OpenSpans::innermost(std::thread::id thread, SpanId before) {
   const auto found = std::find_if(spans_.rbegin(), spans_.rend(), [&](const OpenSpan& span) {
@@ -51,11 +64,7 @@ std::optional<OpenSpan> OpenSpans::close(SpanId id, const journal::Durations& no
   OpenSpan span = *found;
   spans_.erase(found);
 
-  const bool same_thread = span.thread == std::this_thread::get_id();
-  span.record.total = {
-      .wall_ns = elapsed(span.started.wall_ns, now.wall_ns),
-      .cpu_ns = same_thread ? elapsed(span.started.cpu_ns, now.cpu_ns) : kAbsent,
-      .run_queue_ns = same_thread ? elapsed(span.started.run_queue_ns, now.run_queue_ns) : kAbsent};
+  span.record.total = time_in(span, now);
   if (OpenSpan* parent = innermost(span.thread, span.id)) {
     accumulate(parent->record.nested, span.record.total);
   }

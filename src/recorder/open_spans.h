@@ -20,6 +20,11 @@ struct OpenSpan {
   journal::Durations started;
 };
 
+// Without the thread's own clocks, if the span began on another thread.
+journal::Durations time_in(const OpenSpan& span, const journal::Durations& now);
+
+void accumulate(journal::Durations& sum, const journal::Durations& part);
+
 // The steps and phases that have begun and not ended, nested thread by thread. Not thread-safe.
 class OpenSpans {
  public:
@@ -29,6 +34,9 @@ class OpenSpans {
 
   // Fills in id, thread, depth and inherited flags. Null past kMaxOpen; valid until the next call.
   const OpenSpan* open(OpenSpan span);
+
+  // Null unless it is open; valid until the next call.
+  OpenSpan* find(SpanId id);
 
   // Returns the span with its durations filled in, if it was open.
   std::optional<OpenSpan> close(SpanId id, const journal::Durations& now);

@@ -9,7 +9,6 @@
 #include "journal/layout.h"
 #include "recorder/process_hooks.h"
 #include "recorder/stack_dump.h"
-#include "recorder/thread_clocks.h"
 
 namespace stepwatch::recorder {
 
@@ -17,21 +16,6 @@ using journal::DocumentKind;
 using journal::kAbsent;
 using journal::Outcome;
 using journal::RecordType;
-using journal::SpanKind;
-
-class Recorder::Lock {
- public:
-  explicit Lock(Recorder& recorder) : mutex_(recorder.mutex_) { mutex_.lock(); }
-  Lock(const Lock&) = delete;
-  Lock& operator=(const Lock&) = delete;
-  ~Lock() {
-    mutex_.unlock();
-    resume_deferred_signal();
-  }
-
- private:
-  LightLock& mutex_;
-};
 
 namespace {
 
@@ -143,8 +127,7 @@ void Recorder::log_at(std::span<const Metric> metrics, Stamp stamp) {
 }
 
 int64_t Recorder::step_for_log(std::optional<int64_t> step) {
-  if (step) return *step;
-  return latest_step_ != kAbsent ? latest_step_ : stepless_calls_++;
+  return logged_step_ = step ? *step : latest_step_ != kAbsent ? latest_step_ : stepless_calls_++;
 }
 
 void Recorder::append_points(std::span<const Metric> metrics, Stamp stamp) {
@@ -184,86 +167,6 @@ void Recorder::report_refused_keys(const journal::Dropped& refused) {
                                "dropped. Is the step, or a time, part of a key?",
                                KeyTable::kMaxKeys));
   }
-}
-
-SpanId Recorder::begin_step(int64_t step, const StepOptions& options) {
-  if (setup_.disabled) return 0;
-  const journal::Durations now = read_thread_clocks();
-  const Lock lock(*this);
-  if (session(1) == nullptr) return 0;
-  if (auto gap = session_->spans.close(std::exchange(session_->between_steps, 0), now)) {
-    gap->record.start.step = step;
-    if (!write_span(*gap)) ++session_->output.dropped().unwritable;
-  }
-  latest_step_ = step;
-  OpenSpan span{.started = now};
-  span.record.start = {.kind = SpanKind::kStep, .step = step, .unix_ns = unix_ns()};
-  if (options.work_units) span.record.work_units = *options.work_units;
-  return begin_span(span);
-}
-
-SpanId Recorder::begin_phase(std::string_view name, const PhaseOptions& options) {
-  if (setup_.disabled) return 0;
-  const journal::Durations now = read_thread_clocks();
-  const Lock lock(*this);
-  if (session(1) == nullptr) return 0;
-  OpenSpan span{.names = session_->keys.phase(name), .started = now};
-  if (span.names == nullptr) {
-    ++session_->output.dropped().over_limit;
-    report("phases", fmt::format("a phase is not timed: names have 1 to {} bytes, and a rank has "
-                                 "{} of them at most",
-                                 journal::kMaxNameBytes, KeyTable::kMaxPhases));
-    return 0;
-  }
-  span.record.start = {.names = span.names->id,
-                       .flags = static_cast<uint8_t>(options.wait ? journal::kWait : 0),
-                       .step = latest_step_,
-                       .unix_ns = unix_ns()};
-  span.record.microbatch = std::max(options.microbatch.value_or(-1), -1);
-  return begin_span(span);
-}
-
-SpanId Recorder::begin_span(OpenSpan span) {
-  const OpenSpan* const opened = session_->spans.open(span);
-  if (opened == nullptr) {
-    ++session_->output.dropped().over_limit;
-    report("nesting", fmt::format("more than {} steps and phases are open at once, so some are "
-                                  "not timed",
-                                  OpenSpans::kMaxOpen));
-    return 0;
-  }
-  // If this fails, so will the record of the span's end, and that one is counted.
-  journal::Writer& writer = session_->output.writer();
-  if (opened->names != nullptr) {
-    writer.append_citing(*opened->names, RecordType::kSpanStart, opened->record.start);
-  } else {
-    writer.append(RecordType::kSpanStart, opened->record.start);
-  }
-  return opened->id;
-}
-
-void Recorder::end_span(SpanId id, bool interrupted) {
-  if (id == 0) return;
-  const journal::Durations now = read_thread_clocks();
-  const Lock lock(*this);
-  auto span = session_ ? session_->spans.close(id, now) : std::nullopt;
-  if (!span) return;
-  journal::SpanStart& start = span->record.start;
-  if (interrupted) start.flags |= journal::kInterrupted;
-  if (start.kind == SpanKind::kStep && session_->between_steps == 0) {
-    // A loader that is iterated outside `step` spends its time here.
-    OpenSpan gap{.started = now};
-    gap.record.start = {.kind = SpanKind::kBetweenSteps, .unix_ns = unix_ns()};
-    const OpenSpan* const opened = session_->spans.open(gap);
-    session_->between_steps = opened != nullptr ? opened->id : 0;
-  }
-  if (!write_span(*span)) report_unwritable(1);
-}
-
-bool Recorder::write_span(const OpenSpan& span) {
-  journal::Writer& writer = session_->output.writer();
-  return span.names != nullptr ? writer.append_citing(*span.names, RecordType::kSpan, span.record)
-                               : writer.append(RecordType::kSpan, span.record);
 }
 
 void Recorder::write_fields(DocumentKind kind, std::string_view object) {
@@ -348,6 +251,7 @@ void Recorder::write_end(int exit_code) {
   }
   if (ended_as_ && (ended_as_ != Outcome::kFinished || outcome == Outcome::kFinished)) return;
   ended_as_ = outcome;
+  write_last_pause();
   session_->output.write_end(outcome, exit_code);
 }
 

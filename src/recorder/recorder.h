@@ -15,6 +15,8 @@
 #include "recorder/notice.h"
 #include "recorder/open_spans.h"
 #include "recorder/output.h"
+#include "recorder/phase_totals.h"
+#include "recorder/process_hooks.h"
 #include "recorder/run_setup.h"
 
 namespace stepwatch::recorder {
@@ -36,6 +38,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   Recorder(RunSetup setup, bool strict, std::shared_ptr<Disk> disk);
 
   const journal::Header& header() const { return setup_.header; }
+  const RunSetup& setup() const { return setup_; }
   const fs::path& directory() const { return setup_.directory; }
   bool disabled() const { return setup_.disabled; }
 
@@ -49,7 +52,18 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   SpanId begin_phase(std::string_view name, const PhaseOptions& options);
   void end_span(SpanId id, bool interrupted);
 
-  // Config, metadata or metric definitions, as a JSON object.
+  // For a front that follows a framework. It learns that a step has begun only after the step's
+  // data was loaded, so it starts the clock first. A step that is never confirmed leaves no trace.
+  SpanId prepare_step(int64_t step);
+  void confirm_step(SpanId id, int64_t step, const StepOptions& options);
+  // Such a front has one phase at a time, or none if `name` is empty. Any thread may switch it.
+  void switch_phase(std::string_view name, bool wait);
+  // The step of points that are logged without one, until a step begins.
+  void set_latest_step(int64_t step);
+  // The step of the latest `log`, if there was one since the last call.
+  std::optional<int64_t> take_logged_step();
+
+  // Config, metadata, facts or metric definitions, as a JSON object.
   void write_fields(journal::DocumentKind kind, std::string_view object);
   void event(std::string_view name, std::string_view data, std::optional<int64_t> step = {});
   void progress(const Progress& progress);
@@ -79,7 +93,10 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     KeyTable keys;
     std::shared_ptr<AgentLink> agent{};
     OpenSpans spans{};
+    SpanId step = 0;
     SpanId between_steps = 0;
+    PhaseTotals phases{};
+    bool paused = false;
     journal::Progress progress{};
   };
 
@@ -90,7 +107,13 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   int64_t step_for_log(std::optional<int64_t> step);
   void append_points(std::span<const Metric> metrics, Stamp stamp);
   void report_refused_keys(const journal::Dropped& refused);
-  SpanId begin_span(OpenSpan span);
+  const OpenSpan* open_step(int64_t step, const journal::Durations& now);
+  SpanId announce_step(SpanId id, int64_t step, const StepOptions& options);
+  journal::NameList* phase_names(std::string_view name);
+  const OpenSpan* open_span(const OpenSpan& span);
+  void write_start(const OpenSpan& span);
+  void write_phase_totals(const journal::Durations& now, uint8_t flags);
+  void write_last_pause();
   bool write_span(const OpenSpan& span);
   void write_documents(journal::DocumentKind kind, std::optional<int64_t> step,
                        const std::function<Documents()>& make);
@@ -107,10 +130,25 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   bool finished_;
   Warnings warnings_;
   int64_t latest_step_ = journal::kAbsent;
+  int64_t logged_step_ = journal::kAbsent;
   int64_t stepless_calls_ = 0;
   std::optional<journal::Outcome> ended_as_;
   std::atomic<int> signal_{0};
   std::atomic<int64_t> signal_monotonic_ns_{0};
+};
+
+class Recorder::Lock {
+ public:
+  explicit Lock(Recorder& recorder) : mutex_(recorder.mutex_) { mutex_.lock(); }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() {
+    mutex_.unlock();
+    resume_deferred_signal();
+  }
+
+ private:
+  LightLock& mutex_;
 };
 
 }  // namespace stepwatch::recorder

@@ -4,14 +4,12 @@
 
 #include <atomic>
 
-#include "base/bytes.h"
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "journal/layout.h"
 #include "journal/names.h"
-#include "journal/reader.h"
 #include "recorder/agent_link.h"
+#include "recorder/earlier_attempts.h"
 #include "recorder/helper_thread.h"
 #include "recorder/launch.h"
 #include "recorder/redact.h"
@@ -86,37 +84,6 @@ void name_run(const Options& options, RunSetup& setup) {
         "the wrong run: give it a name with init(name=...) or STEPWATCH_RUN",
         header.name));
   }
-}
-
-// Whether this rank's latest earlier journal of the run says that it finished.
-bool finished_before(const journal::Header& header, const fs::path& directory) {
-  const fs::path run =
-      journal::runs_folder(directory) / journal::run_folder_name(header.project, header.name);
-  const std::string prefix = fmt::format("rank{}-", header.rank.value_or(0));
-  fs::path latest;
-  int64_t latest_start = 0;
-  for (const std::string& name : journal::list_journals(run)) {
-    if (!name.starts_with(prefix) || name == header.folder_name()) continue;
-    const auto earlier = journal::read_header(run / name);
-    if (earlier && !earlier->attach && earlier->parent_journal.empty() &&
-        earlier->start_unix_ns > latest_start) {
-      latest = run / name;
-      latest_start = earlier->start_unix_ns;
-    }
-  }
-  const std::vector<uint32_t> segments = journal::list_segments(latest);
-  if (segments.empty()) return false;
-
-  bool finished = false;
-  // The last segment may be a spare that was never begun.
-  journal::Offset offset{segments[segments.size() - std::min<size_t>(segments.size(), 2)], 0};
-  journal::read_journal(latest, offset, journal::WriterState::kMayBeAlive,
-                        {.on_record = [&](journal::Record record) {
-                          if (record.type != journal::RecordType::kEnd) return;
-                          const auto end = take<journal::End>(record.payload);
-                          finished = end && end->outcome == journal::Outcome::kFinished;
-                        }});
-  return finished;
 }
 
 // The run directory may be on a mount that hangs, so each look at it has a deadline.

@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "importers/python_helper.h"
+#include "journal/layout.h"
+#include "recorder/launch.h"
+
+namespace stepwatch::cli {
+namespace {
+
+// A name that this node makes up would not be the other nodes'.
+bool may_span_nodes(const std::vector<std::string>& command) {
+  constexpr std::string_view kOptions[] = {"--nnodes", "--node_rank", "--num_nodes",
+                                           "--num_machines", "--machine_rank"};
+  for (size_t i = 0; i < command.size(); ++i) {
+    std::string word = command[i];
+    if (!word.starts_with("--")) continue;
+    std::replace(word.begin() + 2, word.end(), '-', '_');
+    const size_t equals = word.find('=');
+    const std::string option = word.substr(0, equals);
+    const std::string value = equals != std::string::npos ? word.substr(equals + 1)
+                              : i + 1 < command.size()    ? command[i + 1]
+                                                          : "";
+    const bool says_one = value == "1" && !option.ends_with("rank");
+    if (std::ranges::count(kOptions, option) > 0 && !says_one) return true;
+  }
+  return environment("NODE_RANK") || environment("PET_NNODES").value_or("1") != "1";
+}
+
+// Nothing where the ranks can agree on a name better than this process can choose one.
+std::optional<std::string> choose_name(const std::vector<std::string>& command) {
+  journal::Header header = journal::new_header("", "");
+  describe_this_process(header);
+  header.command = command;
+  header.environment = recorder::launcher_variables();
+  const recorder::Placement placement = recorder::placement_from(header.environment);
+  // A batch script has Slurm's variables without being one task of several.
+  const bool in_batch_script = environment("SLURM_JOB_ID") && !environment("SLURM_STEP_ID") &&
+                               !environment("RANK") && !environment("OMPI_COMM_WORLD_RANK");
+  if (!in_batch_script && placement.world_size.value_or(placement.rank ? 2 : 1) > 1) {
+    header.world_size = placement.world_size;
+    header.rank = placement.rank;
+    const recorder::DerivedName derived = recorder::derive_run_name(header);
+    return derived.reliable ? std::optional(derived.name) : std::nullopt;
+  }
+  if (may_span_nodes(command) && !in_batch_script) return std::nullopt;
+  return recorder::derive_run_name(header).name;
+}
+
+void set(const char* variable, const std::optional<std::string>& value) {
+  if (value) ::setenv(variable, value->c_str(), 1);
+}
+
+}  // namespace
+
+int run_command(query::Runs& /*runs*/, const Arguments& arguments) {
+  std::string path;
+  importers::run_python_helper("stepwatch._startup", {}, [&](auto line) { path = line; });
+  if (const auto earlier = environment("PYTHONPATH")) path += ":" + *earlier;
+  set("PYTHONPATH", path);
+  set("STEPWATCH_DIR", fs::absolute(journal::run_directory(arguments.dir)).lexically_normal());
+  set("STEPWATCH_PROJECT", arguments.project);
+  if (!arguments.run.empty()) {
+    set("STEPWATCH_RUN", arguments.run);
+  } else if (!environment("STEPWATCH_RUN") && !environment("RUN_NAME")) {
+    set("STEPWATCH_RUN", choose_name(arguments.command));
+  }
+
+  // The command takes this process's place, and with it its signals and exit code.
+  std::vector<std::string> words = arguments.command;
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  ::execvp(pointers[0], pointers.data());
+  const int error = errno;
+  fmt::print(stderr, "stepwatch: cannot run {}: {}\n", printable(words[0]), std::strerror(error));
+  return error == ENOENT ? 127 : 126;
+}
+
+}  // namespace stepwatch::cli

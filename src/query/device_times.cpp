@@ -1,0 +1,68 @@
+#include "query/device_times.h"
+
+#include <algorithm>
+
+#include "query/series.h"
+
+namespace stepwatch::query {
+namespace {
+
+using analysis::Grid;
+using analysis::Phase;
+using Role = Phase::Role;
+
+constexpr std::string_view kPrefix = "phase/device/";
+
+// Time in a phase too rare to have a grid, or in none, goes to the rest of the step.
+Phase& phase_named(analysis::Timings& timings, std::string_view name) {
+  auto phase = std::ranges::find(timings.phases, name, &Phase::name);
+  if (phase == timings.phases.end())
+    phase = std::ranges::find(timings.phases, Role::kRestOfStep, &Phase::role);
+  return *phase;
+}
+
+}  // namespace
+
+void apply_device_times(store::Store& store, const RunView& run, analysis::Timings& timings) {
+  std::vector<std::string> keys = store.keys(run.id);
+  std::erase_if(keys, [](const std::string& key) { return !key.starts_with(kPrefix); });
+  if (keys.empty() || std::ranges::count(timings.phases, Role::kRestOfStep, &Phase::role) == 0)
+    return;
+
+  std::vector<bool> on_device(timings.ranks.size());
+  Grid totals(timings.ranks.size(), timings.steps.size(), NAN);
+  for (const std::string& key : keys) {
+    Phase& phase = phase_named(timings, std::string_view(key).substr(kPrefix.size()));
+    SeriesReader reader(store, run, key);
+    while (const auto series = reader.next()) {
+      const auto found = std::ranges::find(timings.ranks, series->rank, &analysis::Rank::number);
+      if (found == timings.ranks.end()) continue;
+      const size_t rank = found - timings.ranks.begin();
+      on_device[rank] = true;
+      auto at = timings.steps.begin();
+      for (size_t i = 0; i < series->size(); ++i) {
+        while (at != timings.steps.end() && at->number < series->steps[i]) ++at;
+        if (at == timings.steps.end()) break;
+        const size_t step = at - timings.steps.begin();
+        const auto seconds = static_cast<float>(series->values[i]);
+        if (at->number != series->steps[i] || !(seconds >= 0 && seconds < INFINITY)) continue;
+        if (std::isnan(totals(rank, step))) {
+          totals(rank, step) = 0;
+          for (Phase& other : timings.phases) {
+            if (other.role != Role::kPause) other.seconds(rank, step) = 0;
+          }
+        }
+        totals(rank, step) += seconds;
+        if (phase.role != Role::kPause) phase.seconds(rank, step) += seconds;
+      }
+    }
+  }
+  for (size_t rank = 0; rank < timings.ranks.size(); ++rank) {
+    for (size_t step = 0; on_device[rank] && step < timings.steps.size(); ++step) {
+      if (timings.has(rank, step)) timings.step_seconds(rank, step) = totals(rank, step);
+    }
+  }
+  timings.cpu_seconds = timings.run_queue_seconds = timings.wait_run_queue_seconds = {};
+}
+
+}  // namespace stepwatch::query

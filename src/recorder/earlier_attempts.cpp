@@ -1,0 +1,88 @@
+#include "recorder/earlier_attempts.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <ranges>
+
+#include "base/bytes.h"
+#include "journal/layout.h"
+#include "journal/reader.h"
+#include "recorder/helper_thread.h"
+
+namespace stepwatch::recorder {
+namespace {
+
+// By their start.
+using Journals = std::multimap<int64_t, fs::path, std::greater<>>;
+
+Journals other_journals(const journal::Header& own, int rank, const fs::path& directory) {
+  const fs::path run =
+      journal::runs_folder(directory) / journal::run_folder_name(own.project, own.name);
+  const std::string prefix = fmt::format("rank{}-", rank);
+  Journals journals;
+  for (const std::string& name : journal::list_journals(run)) {
+    if (!name.starts_with(prefix) || name == own.folder_name()) continue;
+    const auto header = journal::read_header(run / name);
+    if (header && !header->attach && header->parent_journal.empty()) {
+      journals.emplace(header->start_unix_ns, run / name);
+    }
+  }
+  return journals;
+}
+
+std::optional<int64_t> last_step_in(const fs::path& journal) {
+  std::optional<int64_t> step;
+  const journal::Visitor visitor{.on_record = [&](journal::Record record) {
+    if (record.type != journal::RecordType::kSpan) return;
+    const auto start = take<journal::SpanStart>(record.payload);
+    if (start && start->kind == journal::SpanKind::kStep &&
+        (start->flags & journal::kInterrupted) == 0) {
+      step = start->step;
+    }
+  }};
+  const std::vector<uint32_t> segments = journal::list_segments(journal);
+  for (auto segment = segments.rbegin(); segment != segments.rend() && !step; ++segment) {
+    journal::Offset offset{*segment, 0};
+    journal::read_segment(journal, offset, journal::WriterState::kMayBeAlive, visitor);
+  }
+  return step;
+}
+
+}  // namespace
+
+bool finished_before(const journal::Header& header, const fs::path& directory) {
+  const Journals journals = other_journals(header, header.rank.value_or(0), directory);
+  if (journals.empty()) return false;
+  const fs::path& latest = journals.begin()->second;
+  const std::vector<uint32_t> segments = journal::list_segments(latest);
+  if (segments.empty()) return false;
+
+  bool finished = false;
+  // The last segment may be a spare that was never begun.
+  journal::Offset offset{segments[segments.size() - std::min<size_t>(segments.size(), 2)], 0};
+  journal::read_journal(latest, offset, journal::WriterState::kMayBeAlive,
+                        {.on_record = [&](journal::Record record) {
+                          if (record.type != journal::RecordType::kEnd) return;
+                          const auto end = take<journal::End>(record.payload);
+                          finished = end && end->outcome == journal::Outcome::kFinished;
+                        }});
+  return finished;
+}
+
+std::optional<int64_t> last_completed_step(const RunSetup& setup) {
+  constexpr std::chrono::seconds kDeadline{2};
+  if (setup.disabled) return std::nullopt;
+  const auto answer = std::make_shared<std::atomic<int64_t>>();
+  const auto found = within_deadline(kDeadline, [setup, answer] {
+    for (const auto& [start, journal] : other_journals(setup.header, 0, setup.directory)) {
+      if (const auto step = last_step_in(journal)) return *answer = *step, true;
+    }
+    return false;
+  });
+  return found.value_or(false) ? std::optional(answer->load()) : std::nullopt;
+}
+
+}  // namespace stepwatch::recorder
