@@ -1,6 +1,7 @@
 # make          build, and install into .venv
 # make demo     train a small model in four processes, slow one, and diagnose it
 # make test     all tests and checks
+# make test-newest-torch   the PyTorch tests on its newest release, which Composer does not allow
 # make bench    the benchmarks
 # make accuracy precision and recall of the diagnosis on simulated jobs
 # make format   rewrite the sources in the project's style
@@ -12,11 +13,12 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 VENV := .venv
 BIN := $(VENV)/bin
+NEWEST := build/newest-torch
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 llvm_tool = $(shell command -v $(1)-$(LLVM_VERSION) || echo $(1))
 CXX_SOURCES = $(shell find include src tests bench examples -name '*.cpp' -o -name '*.h')
 
-.PHONY: all demo test test-cpp test-sanitized test-python lint bench accuracy format clean developer-build
+.PHONY: all demo test test-cpp test-sanitized test-python test-newest-torch lint bench accuracy format clean developer-build
 .NOTPARALLEL:
 
 all: build/release/build.ninja
@@ -38,6 +40,12 @@ test-sanitized: build/sanitized/build.ninja
 
 test-python: developer-build
 	$(BIN)/python -m pytest
+
+test-newest-torch: all
+	$(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/python -m pip --quiet install --upgrade torch numpy pytest pytest-timeout hypothesis
+	cmake --install build/release --prefix $(NEWEST) >/dev/null
+	$(NEWEST)/bin/python -m pytest tests/python/test_torch*.py
 
 lint: developer-build
 	$(BIN)/ruff format --check

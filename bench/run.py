@@ -90,6 +90,7 @@ def main() -> None:
     for benchmark in (python_log, disk, memory, agent):
         with tempfile.TemporaryDirectory() as folder:
             benchmark(Path(folder))
+    print(output_of(sys.executable, Path(__file__).with_name("torch_overhead.py")), end="")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ _watched_pid: int | None = None
 
 def watch(before_exit: Callable[[], None]) -> None:
     """Install the hooks, once in each process. `before_exit` runs while Python still works."""
-    global _watched_pid  # noqa: PLW0603
+    global _watched_pid
     if _watched_pid == os.getpid():
         return
     if _watched_pid is None:

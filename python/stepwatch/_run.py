@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Literal, SupportsFloat, SupportsIndex
 
-from stepwatch import _process_end, _stacks
+from stepwatch import _current, _process_end, _stacks
 from stepwatch._device_values import MAX_PENDING, PendingValue, PendingValues, is_on_device
 from stepwatch._errors import Error
 from stepwatch._exceptions import describe_exception, exit_code_for, is_failure
@@ -18,10 +18,11 @@ from stepwatch._json_values import JsonConverter, convert_table, dumps
 from stepwatch._metrics import SortedValues
 from stepwatch._recorder import Recorder
 from stepwatch._scalars import to_count, to_float, to_text
+from stepwatch._timeline import Timeline
 from stepwatch._tracker_links import tracker_links
 
 # The journal's document kinds.
-_CONFIG, _METADATA, _DEFINITION = 1, 2, 4
+_CONFIG, _METADATA, _DEFINITION, _FACTS = 1, 2, 4, 5
 _INT32_MAX = 2**31 - 1
 _DEVICE_DEADLINE_SECONDS = 5.0
 
@@ -33,11 +34,13 @@ _runs_with_pending_values: set[Run] = set()
 class _Span:
     """Times the body of a `with` statement."""
 
-    __slots__ = ("_arguments", "_begin", "_id", "_run")
+    __slots__ = ("_arguments", "_begin", "_end", "_id")
 
-    def __init__(self, run: Run, begin: Callable[..., int], *arguments: object) -> None:
-        self._run = run
+    def __init__(
+        self, begin: Callable[..., int], end: Callable[[int, bool], None], *arguments: object
+    ) -> None:
         self._begin = begin
+        self._end = end
         self._arguments = arguments
         self._id = 0
 
@@ -45,7 +48,7 @@ class _Span:
         self._id = self._begin(*self._arguments)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._run._end_span(self._id, kind is not None)
+        self._end(self._id, kind is not None)
 
 
 class Run(Recorder):
@@ -66,6 +69,8 @@ class Run(Recorder):
         self._pending = PendingValues()
         self._links: dict[str, str] = {}
         self._has_stepped = False
+        self._facts: set[str] = set()
+        self._timeline: Timeline | None = None
         if self._active:
             _open_runs.add(self)
             _process_end.watch(_flush_open_runs)
@@ -85,14 +90,18 @@ class Run(Recorder):
         if number is None:
             return contextlib.nullcontext()
         units = None if work_units is None else self._work_units(work_units)
-        return _Span(self, self._begin_step, number, units)
+        if (timeline := self._timeline) is not None and timeline.is_on_its_thread():
+            return _Span(timeline.begin_given_step, timeline.end_given_step, number, units)
+        return _Span(self._begin_step, self._end_span, number, units)
 
     def phase(
         self, name: str, wait: bool = False, *, microbatch: SupportsIndex | None = None
     ) -> contextlib.AbstractContextManager[None]:
         """Time part of a step: this rank's own work or, with `wait`, waiting for other ranks."""
         index = None if microbatch is None else self._count("microbatch", microbatch, _INT32_MAX)
-        return _Span(self, self._begin_phase, to_text(name), bool(wait), index)
+        if (timeline := self._timeline) is not None and timeline.is_on_its_thread():
+            return _Span(timeline.push, timeline.pop, (to_text(name), bool(wait)))
+        return _Span(self._begin_phase, self._end_span, to_text(name), bool(wait), index)
 
     def log_metadata(self, metadata: Mapping[Any, object]) -> None:
         """Record facts about the run. The last value of each key wins."""
@@ -193,6 +202,8 @@ class Run(Recorder):
             self._flush()
         finally:
             self._active = False
+            if self._timeline is not None:
+                self._timeline.observer.stop()
             _open_runs.discard(self)
             self._finish(exit_code_for(error) if exit_code is None else exit_code)
 
@@ -246,6 +257,8 @@ class Run(Recorder):
 
     def _flush(self) -> None:
         self._record_links()
+        if self._timeline is not None:
+            self._timeline.observer.flush()
         self._write_ready_values(_DEVICE_DEADLINE_SECONDS)
         if late := self._pending.discard():
             self._track_pending()
@@ -257,6 +270,16 @@ class Run(Recorder):
             self._write_fields(kind, dumps(converted))
         else:
             self._reject(1, what, f"{what} must be a dict, not {type(fields).__name__}")
+
+    def _log_config(self, config: object) -> None:
+        self._log_fields(_CONFIG, "config", config)
+
+    def _log_facts(self, facts: Mapping[str, object], *, replace: bool = True) -> None:
+        """Columns of `run_facts`. None is an unknown one."""
+        known = {key: value for key, value in facts.items() if value is not None}
+        if new := {key: known[key] for key in known if replace or key not in self._facts}:
+            self._facts.update(new)
+            self._log_fields(_FACTS, "facts", new)
 
     def _record_links(self) -> None:
         links = tracker_links()
@@ -337,12 +360,16 @@ def init(
     directory = checked("dir", dir, lambda path: os.fsencode(os.path.expanduser(path)))
     if strict and problems:
         raise Error(problems[0])
-    run = Run()
-    run._start(options, directory)
+    run = _current.claim_automatic(options, directory)
+    if run is None:
+        run = Run()
+        run._start(options, directory)
+        if not attach:
+            _current.note_opened(run)
     for problem in problems:
         run._reject(0, problem, problem)
     if config is not None:
-        run._log_fields(_CONFIG, "config", config)
+        run._log_config(config)
     return run
 
 

@@ -16,7 +16,7 @@ _offered = False
 
 def offer_stacks() -> None:
     """faulthandler needs no GIL. It writes into memory, from where the recorder takes the text."""
-    global _offered  # noqa: PLW0603
+    global _offered
     if _offered or signal.getsignal(_SIGNAL) != signal.SIG_DFL:
         return
     _offered = True

@@ -63,6 +63,29 @@ class Workspace:
             for own in launcher
         ]
 
+    def plain_script(self, code, name="train.py"):
+        """One that does not import stepwatch, unless its code does."""
+        path = self.folder / name
+        path.write_text(textwrap.dedent(code))
+        return path
+
+    def unchanged(self, code, *arguments, exit_code=0, **options):
+        script = self.plain_script(code)
+        command = ("run", "--name", "r", "--", sys.executable, script, *arguments)
+        return self.cli(*command, exit_code=exit_code, **options)
+
+    def start_torchrun(self, code, *arguments, options=(), unchanged=False, ranks=3, env=None):
+        return self.spawn(
+            *([PROGRAM, "run", "--name", "r", "--"] if unchanged else []),
+            *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
+            *("--master-addr=127.0.0.1", f"--master-port={self.free_port()}", *options),
+            *(self.plain_script(code), *arguments),
+            env={"GLOO_SOCKET_IFNAME": "lo", "TORCH_FR_BUFFER_SIZE": "100", **(env or {})},
+        )
+
+    def torchrun(self, *arguments, exit_code=0, **options):
+        return self.wait(self.start_torchrun(*arguments, **options), exit_code)
+
     def agents(self):
         """The pids of the agents that this workspace's jobs started."""
         pids = []
@@ -119,6 +142,10 @@ class Workspace:
 
     def stop_processes(self):
         for process in self._processes:
+            if "torch.distributed.run" in process.args:  # which alone can end its ranks
+                process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(40)
             process.kill()
             process.wait()
             for pipe in (process.stdin, process.stdout, process.stderr):
@@ -154,3 +181,37 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public traces are not in ../shared/data")
     return folder
+
+
+FLEET_JOB = """
+    import multiprocessing, torch, stepwatch.torch
+    def train(name, project, rank, barrier):
+        run = stepwatch.torch.watch(name, project=project, rank=rank, world_size=3)
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(30):
+            with torch.autocast("cpu", enabled=project == "text"):
+                loss = model(torch.ones(2)).sum()
+            time.sleep(0.04 if project == "vision" and rank == 1 else 0.01)
+            loss.backward()
+            with run.phase("sync", wait=True):
+                barrier.wait()
+            optimizer.step()
+            run.log({"loss": 1 / (step + ord(name))})
+        if name == "d" and rank == 0:
+            with run:
+                raise MemoryError("no room")
+    import torch._dynamo
+    for name, project in zip("abcd", ("vision", "vision", "text", "text")):
+        barrier = multiprocessing.Barrier(3)
+        ranks = [multiprocessing.get_context("fork").Process(target=train, args=(name, project, rank, barrier)) for rank in range(3)]
+        [rank.start() for rank in ranks]
+        [rank.join() for rank in ranks]
+"""
+
+
+@pytest.fixture
+def fleet(work):
+    """Four runs in two projects: two have a slow rank, and one fails. Gives their host's name."""
+    work.python(FLEET_JOB)
+    return socket.gethostname()

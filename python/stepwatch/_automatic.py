@@ -1,0 +1,102 @@
+"""What `stepwatch run` does in each process. One that never trains records nothing."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from stepwatch import _current
+from stepwatch._imports import when_imported
+
+if TYPE_CHECKING:
+    from stepwatch._run import Run
+
+is_on = False
+
+
+def start() -> None:
+    global is_on
+    is_on = True
+    when_imported("torch", _guarded(_follow_torch))
+    for module, adapter in (
+        ("composer.trainer.trainer", "composer"),
+        ("lightning.pytorch.trainer.trainer", "lightning"),
+        ("pytorch_lightning.trainer.trainer", "lightning"),
+        ("transformers.trainer", "huggingface"),
+    ):
+        when_imported(module, _guarded(functools.partial(_follow_trainer, adapter)))
+
+
+def open_run(**options: Any) -> Run:
+    from stepwatch._run import init
+
+    run = _current.automatic = init(**options)
+    return run
+
+
+def _guarded(function: Callable[..., object]) -> Callable[..., None]:
+    def call(*arguments: Any) -> None:
+        try:
+            function(*arguments)
+        except Exception as error:
+            from stepwatch._facts import warn
+
+            warn(f"a framework is not instrumented ({type(error).__name__}: {error})")
+
+    return call
+
+
+def _follow_torch(_: ModuleType) -> None:
+    from stepwatch._torch import probes, session
+
+    session.install()
+    probes.on_sign_of_training = _guarded(_begin_recording)
+    _current.on_open = _guarded(session.follow)
+    if (run := _current.latest_run()) is not None:
+        _current.on_open(run)
+
+
+def _begin_recording(is_certain: bool) -> None:
+    """Optimizers and process groups come first; only a backward pass `is_certain`."""
+    from stepwatch._torch import session
+
+    if _current.has_opened() or sys.modules["torch"].utils.data.get_worker_info() is not None:
+        return
+    placement = session.placement()
+    multiprocessing = sys.modules.get("multiprocessing")
+    is_child = multiprocessing is not None and multiprocessing.parent_process() is not None
+    may_learn_rank = is_child and not placement and "RANK" not in os.environ
+    if is_certain or not (may_learn_rank or _script_may_open_a_run()):
+        open_run(**placement)
+
+
+def _script_may_open_a_run() -> bool:
+    for value in list(vars(sys.modules["__main__"]).values()):
+        is_definition = issubclass(type(value), (type, type(start)))
+        origin = value.__name__ if type(value) is ModuleType else is_definition and value.__module__
+        if isinstance(origin, str) and origin.partition(".")[0] == "stepwatch":
+            return True
+    return False
+
+
+def _follow_trainer(adapter: str, module: ModuleType) -> None:
+    original = module.Trainer.__init__
+
+    def call(hook: str, *arguments: Any) -> None:
+        getattr(import_module(f"stepwatch.{adapter}"), hook)(*arguments)
+
+    @functools.wraps(original)
+    def initialize(trainer: Any, *arguments: Any, **options: Any) -> None:
+        # Composer starts its loggers within this call; the others take them afterwards.
+        if adapter == "composer":
+            _guarded(call)("_add_to_options", options)
+        original(trainer, *arguments, **options)
+        if adapter != "composer":
+            _guarded(call)("_add_to_trainer", trainer)
+
+    module.Trainer.__init__ = initialize

@@ -1,0 +1,1 @@
+"""The folder that `stepwatch run` puts on PYTHONPATH."""

@@ -1,0 +1,1 @@
+"""The workings of `stepwatch.torch`, which the trainers' adapters share."""

@@ -1,0 +1,77 @@
+"""What number a step has, above all after a resume."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from stepwatch import _current
+from stepwatch._run import Run
+from stepwatch._scalars import to_count
+
+
+def updates_made_by(optimizer: Any) -> int:
+    """0 for an optimizer that is new or, like SGD, does not count."""
+    with contextlib.suppress(Exception):
+        records = [*optimizer.state.values(), *optimizer.param_groups]
+        return max((int(record["step"]) for record in records if "step" in record), default=0)
+    return 0
+
+
+class Numbering:
+    """An attempt supersedes earlier ones from its first step on, so that number must not be low.
+
+    After a resume the first step therefore gets its number only when it is over, and the script
+    has had the chance to log at a step of its own.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.given: Callable[[], Any] | None = None
+        self.first_step_is_over = False
+        self.idle_updates = 0  # which checkpoint loaders make, to create an optimizer's state
+        self._run = run
+        self._earlier_last = run._earlier_attempts_last_step()
+        self._steps = 0
+        self._resumed_at: int | None = None
+        self._guess = 0
+        if self._earlier_last is not None:
+            self._guess = self._earlier_last + 1
+            run._set_latest_step(self._guess)
+
+    def choose(self, counted: int, optimizers: Iterable[Any]) -> int | None:
+        """The number of the step that begins, or None if that must wait."""
+        self._steps += 1
+        if self.given is not None:
+            number = None
+            with contextlib.suppress(Exception):  # such as a variable that is not yet set
+                number = to_count(self.given())
+            if number is not None:
+                return number
+        if self._steps == 1:
+            for optimizer in optimizers:
+                self.note_first_update(optimizer)
+            if self._earlier_last is None:
+                return self._resumed_at or 0
+            self._run._set_latest_step(self._resumed_at or self._guess)
+            self._run._take_logged_step()
+            return None
+        # A checkpoint may have been loaded after a trial run of the model.
+        if self._steps == 2 and self._resumed_at and self._earlier_last is None:
+            return self._resumed_at + 1
+        return counted
+
+    def note_first_update(self, optimizer: Any) -> None:
+        if self._steps <= 1 and (count := updates_made_by(optimizer)) > self.idle_updates:
+            self._resumed_at = max(count, self._resumed_at or 0)
+
+    def settle_first_step(self) -> tuple[int, bool]:
+        """Its number, and whether it is safe to supersede from there."""
+        self.first_step_is_over = False
+        number = self._resumed_at or self._guess
+        logged = self._run._take_logged_step()
+        lowest = number if self._resumed_at else 0
+        if logged is not None and lowest <= logged <= number + 1:
+            return logged, True
+        # A script that counts from 1 has its last kept point at the number that this step has here.
+        return number, self._run is _current.automatic or not self._resumed_at

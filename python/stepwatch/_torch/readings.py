@@ -1,0 +1,153 @@
+"""What is logged about training besides its phases: loss, speed, memory and collections."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from stepwatch import _facts
+from stepwatch._run import Run
+from stepwatch._timeline import Timeline
+from stepwatch._torch.device_timer import DeviceTimer
+from stepwatch._torch.peak_flops import peak_flops_of
+
+LOSS_KEY = "loss/backward"
+_REPORT_SECONDS = 1.0
+_DEVICE_DEADLINE_SECONDS = 5.0
+_ALLOCATOR_POOLS = {
+    "allocated": "allocated_bytes",
+    "active": "active_bytes",
+    "inactive": "inactive_split_bytes",
+    "reserved": "reserved_bytes",
+}
+
+
+class Readings:
+    """Nothing here talks to another rank, or waits for a GPU before the run ends."""
+
+    def __init__(self, run: Run, timeline: Timeline) -> None:
+        self.logs_loss = self.logs_speed = self.logs_memory = True
+        self.flops_per_step: float | None = None
+        self.peak_flops: float | None = None
+        self.precision: str | None = None
+        self.unscaled_loss: Any = None
+        self._run = run
+        self._timeline = timeline
+        self._timer: DeviceTimer | None = None
+        self._loss: float | None = None
+        self._batch: Any = None
+        self._latest_step = self._steps = self._samples = self._tokens = 0
+        self._since: float | None = None
+        self._ended_at = 0.0
+        self._collection_began = self._collection_seconds = 0.0
+        gc.callbacks.append(self._note_collection)
+
+    def start(self, loss: Any) -> None:
+        if getattr(loss, "is_cuda", False) and self._timer is None:
+            self._timer = self._timeline.device = DeviceTimer(self._run, loss.device, LOSS_KEY)
+            _facts.record(self._run, lambda: {"gpu_model": torch.cuda.get_device_name(loss.device)})
+
+    def is_timed_stream(self, stream: Any) -> bool:
+        return self._timer is not None and stream.cuda_stream == self._timer.stream.cuda_stream
+
+    def note_batch(self, batch: Any) -> None:
+        while isinstance(batch, (list, tuple)) and batch:
+            batch = batch[0]
+        if not isinstance(batch, torch.Tensor) and isinstance(batch, Mapping):
+            batch = batch["input_ids"] if "input_ids" in batch else next(iter(batch.values()), None)
+        is_dense = type(batch) is torch.Tensor and not batch.is_nested
+        self._batch = (batch.shape, batch.dtype) if is_dense else None
+
+    def note_loss(self, loss: Any) -> None:
+        """Called for each backward pass, which also shows that the last batch was trained on."""
+        if self._batch is not None:
+            (shape, kind), self._batch = self._batch, None
+            self._samples += shape[0] if shape else 1
+            if len(shape) == 2 and (kind is torch.int64 or kind is torch.int32):
+                self._tokens += shape[0] * shape[1]
+        if self.unscaled_loss is not None:
+            loss, self.unscaled_loss = self.unscaled_loss, None
+        # Reading a tensor of another type, such as a sharded one, may take a collective.
+        if not self.logs_loss or type(loss) is not torch.Tensor or loss.dim() != 0:
+            return
+        if loss.is_cpu:
+            self._loss = (self._loss or 0.0) + loss.item()
+        elif self._timer is not None and loss.device == self._timer.device:
+            self._timer.copy_loss(loss)
+
+    def step_ended(self, number: int) -> None:
+        self._latest_step = number
+        self._steps += 1
+        self._ended_at = time.monotonic()
+        if self._timer is not None:
+            self._timer.end_step(number)
+        if self._loss is not None:
+            self._run._log_at({LOSS_KEY: self._loss}, number, time.time_ns())
+            self._loss = None
+        if self._collection_seconds:
+            seconds, self._collection_seconds = self._collection_seconds, 0.0
+            self._run._log_at({"gc/pause_seconds": seconds}, number, time.time_ns())
+        if self._since is None or self._ended_at - self._since >= _REPORT_SECONDS:
+            self._report()
+
+    def flush(self) -> None:
+        if self._steps:
+            self._report()
+        if self._timer is not None:
+            self._timer.write_finished(_DEVICE_DEADLINE_SECONDS)
+
+    def stop(self) -> None:
+        if self._note_collection in gc.callbacks:
+            gc.callbacks.remove(self._note_collection)
+
+    def _note_collection(self, stage: str, _: object) -> None:
+        if stage == "start":
+            self._collection_began = time.perf_counter()
+        else:
+            self._collection_seconds += time.perf_counter() - self._collection_began
+
+    def _report(self) -> None:
+        values = self._memory() if self.logs_memory else {}
+        if self.logs_speed and self._since is not None and self._ended_at > self._since:
+            values.update(self._speed(self._ended_at - self._since))
+        self._since = self._ended_at
+        self._steps = self._samples = self._tokens = 0
+        self._run._log_at(values, self._latest_step, time.time_ns())
+
+    def _speed(self, seconds: float) -> dict[str, float]:
+        flops = (self.flops_per_step or 0) * self._steps
+        world_size = self._run.world_size
+        values = {
+            "throughput/batches_per_sec": self._steps / seconds,
+            "throughput/device/batches_per_sec": self._steps / seconds / world_size,
+        }
+        for unit, amount in (
+            ("samples", self._samples),
+            ("tokens", self._tokens),
+            ("flops", flops),
+        ):
+            if amount:
+                values[f"throughput/{unit}_per_sec"] = amount / seconds * world_size
+                values[f"throughput/device/{unit}_per_sec"] = amount / seconds
+        if flops and self.peak_flops is None and self._timer is not None:
+            model = torch.cuda.get_device_name(self._timer.device)
+            self.peak_flops = peak_flops_of(model, self.precision)
+        if flops and self.peak_flops:
+            values["throughput/device/mfu"] = flops / seconds / self.peak_flops
+        elif flops:
+            self._run._reject(0, "mfu", "MFU needs this device's speed: give watch(peak_flops=...)")
+        return values
+
+    def _memory(self) -> dict[str, float]:
+        if self._timer is None:
+            return {}
+        stats = torch.cuda.memory_stats_as_nested_dict(self._timer.device)
+        values = {"memory/alloc_retries": float(stats["num_alloc_retries"])}
+        for name, pool in _ALLOCATOR_POOLS.items():
+            for moment in ("current", "peak"):
+                values[f"memory/{moment}_{name}_mem"] = stats[pool]["all"][moment] / 1e9
+        return values

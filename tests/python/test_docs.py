@@ -1,0 +1,60 @@
+"""The manual's snippets, run as they are printed."""
+
+import re
+import sys
+
+import pytest
+
+import stepwatch
+
+
+def blocks(path, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.S | re.M)
+
+
+def shell(work, script, **options):
+    env = {
+        "PATH": f"{work.program.parent}:/usr/bin:/bin:/usr/local/bin",
+        "TMPDIR": str(work.folder),
+        "GLOO_SOCKET_IFNAME": "lo",
+        "PET_MASTER_ADDR": "127.0.0.1",
+        "PET_MASTER_PORT": str(work.free_port()),
+    }
+    return work.wait(work.spawn("bash", "-ec", script, env=env, **options))
+
+
+@pytest.mark.parametrize(
+    ("page", "steps"),
+    [("pytorch", 50), ("composer", 16), ("lightning", 100), ("huggingface", 20), ("jax", 50)],
+)
+def test_each_frameworks_script_records_its_steps_and_loss(work, root, page, steps):
+    script = work.plain_script(blocks(root / f"docs/frameworks/{page}.md", "python")[-1])
+    assert "stepwatch: warning" not in work.wait(work.spawn(sys.executable, script)).stderr
+    assert work.rows("select name, status from runs") == [("my-job", "finished")]
+    assert work.value("select count from summaries where key = 'phase/step'") == steps
+    assert work.rows("select key from summaries where key in ('loss', 'loss/train/total')")
+
+
+def test_the_unchanged_pytorch_script_is_diagnosed(work, root):
+    page = root / "docs/frameworks/pytorch.md"
+    work.plain_script(blocks(page, "python")[0], "train.py")
+    assert "2 ranks x 50 steps" in shell(work, blocks(page, "sh")[0]).stdout
+
+
+def test_the_cpp_example_builds_outside_the_tree(work, root):
+    assert (
+        "finished" in shell(work, blocks(root / "docs/frameworks/cpp.md", "sh")[0], cwd=root).stdout
+    )
+
+
+def test_the_fleet_queries(work, root, fleet):
+    in_use, goodput, exceptions, hosts, best = (
+        stepwatch.open().sql(query).to_dicts()
+        for query in blocks(root / "docs/fleet-queries.md", "sql")
+    )
+    assert [(row["precision"], row["runs"]) for row in in_use] == [("amp_bf16", 2), ("fp32", 2)]
+    assert {row["project"]: row["runs"] for row in goodput} == {"vision": 2, "text": 2}
+    assert all(0 < row["goodput_percent"] <= 100 for row in goodput)
+    assert exceptions == [{"exception": "MemoryError", "runs": 1, "example": "no room"}]
+    assert [(row["host"], row["runs"]) for row in hosts] == [(fleet, 2)]
+    assert [row["run"] for row in best] == ["d", "c", "b", "a"]
