@@ -73,9 +73,10 @@ def of_models(models: list[Any], world_size: int) -> dict[str, object]:
     if any(isinstance(module, torch.nn.parallel.DistributedDataParallel) for module in modules):
         facts |= {"parallelism": "ddp", "sharding_strategy": "NO_SHARD"}
     if layouts := _layouts(models):
-        # The root alone keeps its parameters after forward, so the commonest setting counts.
-        for key in next(iter(layouts.values())):
-            values = [layout[key] for layout in reversed(layouts.values())]
+        # The outermost module keeps its parameters after forward, whatever it was told.
+        voters = list(layouts.values())[1:] or list(layouts.values())
+        for key in voters[0]:
+            values = [layout[key] for layout in voters]
             commonest = Counter(map(repr, values)).most_common(1)[0][0]
             facts[key] = next(value for value in values if repr(value) == commonest)
         differing = {
