@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from stepwatch._run import Run
 
 is_on = False
+_RECORDING = "_STEPWATCH_RECORDING"
 
 
 def start() -> None:
@@ -35,8 +36,23 @@ def start() -> None:
 def open_run(**options: Any) -> Run:
     from stepwatch._run import init
 
+    if (parents_name := _run_of_parent_rank(options)) is not None:
+        options = {"rank": 0, "world_size": 1, "name": f"{parents_name}-child-{os.getpid()}"}
     run = _current.automatic = init(**options)
+    os.environ[_RECORDING] = f"{os.getpid()} {run.rank} {run.world_size} {run.name}"
     return run
+
+
+def _run_of_parent_rank(options: dict[str, Any]) -> str | None:
+    """What a rank's subprocess trains, such as a probe, is not part of the rank's curve."""
+    if _RECORDING not in os.environ:
+        return None
+    pid, rank, world_size, name = os.environ[_RECORDING].split(" ", 3)
+    if int(pid) == os.getpid() or not os.path.exists(f"/proc/{pid}"):
+        return None
+    own_size = int(options.get("world_size") or os.environ.get("WORLD_SIZE") or 1)
+    own_rank = str(options.get("rank", os.environ.get("RANK")))
+    return name if own_size == 1 or (own_rank, str(own_size)) == (rank, world_size) else None
 
 
 def _guarded(function: Callable[..., object]) -> Callable[..., None]:

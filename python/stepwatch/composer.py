@@ -72,6 +72,7 @@ class StepwatchLogger(MosaicMLLogger):
             self._opened = TrainerLink(
                 self._given_run,
                 self._options,
+                starts_over=True,
                 name=None if is_named else self._trainers_name,
                 rank=dist.get_global_rank(),
                 world_size=dist.get_world_size(),
@@ -136,6 +137,9 @@ class StepwatchLogger(MosaicMLLogger):
 
     def close(self, state: Any, logger: Any) -> None:
         """Composer closes loggers however the process ends, so the exit decides the status."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_opened": None}
 
     def _flush_metadata(self, force_flush: bool = False, future: bool = True) -> None:
         """Nothing is buffered: what was logged is in the journal."""

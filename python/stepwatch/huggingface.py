@@ -7,8 +7,8 @@ from typing import Any
 
 import transformers
 
-from stepwatch import _facts
-from stepwatch._run import Run
+from stepwatch import _current, _facts
+from stepwatch._run import Run, init
 from stepwatch._timeline import CHECKPOINT, EVAL
 from stepwatch._torch.trainers import TrainerLink
 
@@ -29,20 +29,15 @@ class StepwatchCallback(transformers.TrainerCallback):
         self._given_run = run
         self._opened: TrainerLink | None = None
 
-    def _link(self, args: Any) -> TrainerLink:
+    def _link(self, args: Any, starts_over: bool = False) -> TrainerLink:
         if self._opened is None:
-            is_named = os.environ.get("STEPWATCH_RUN") or args.run_name == args.output_dir
             self._opened = TrainerLink(
-                self._given_run,
-                self._options,
-                name=None if is_named else args.run_name,
-                rank=args.process_index,
-                world_size=args.world_size,
+                self._given_run, self._options, starts_over, **_placement(args)
             )
         return self._opened
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        run = self._link(args).run
+        run = self._link(args, starts_over=state.global_step == 0).run
         if run.rank == 0:
             run._log_config(args.to_dict())
             config = getattr(parts.get("model"), "config", None)
@@ -66,18 +61,27 @@ class StepwatchCallback(transformers.TrainerCallback):
         self._begin_pauses(self._link(args), control)
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._link(args).note_progress_in_pause()
+        if self._opened is not None:
+            self._opened.note_progress_in_pause()
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        link = self._link(args)
-        link.end_pause(EVAL)
-        self._begin_pauses(link, control)
+        if self._opened is not None:
+            self._opened.end_pause(EVAL)
+            self._begin_pauses(self._opened, control)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._link(args).end_pause(CHECKPOINT)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        self._link(args).run.log(logs or {}, state.global_step)
+        options = {**_placement(args), **self._options}
+        is_named = options["name"] or os.environ.get("STEPWATCH_RUN")
+        is_scripts_own = self._given_run or _current.latest_run() not in (None, _current.automatic)
+        if self._opened is not None or is_scripts_own or not is_named:
+            self._link(args).run.log(logs or {}, state.global_step)
+            return
+        # An evaluation alone must not open an attempt, which would supersede the earlier ones.
+        with init(**{**options, "attach": True}) as run:
+            run.log(logs or {}, state.global_step)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         link = self._link(args)
@@ -85,12 +89,21 @@ class StepwatchCallback(transformers.TrainerCallback):
         link.end_pause(EVAL)
         link.run.event("train_finished")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_opened": None}
+
     @staticmethod
     def _begin_pauses(link: TrainerLink, control: Any) -> None:
         if control.should_evaluate:
             link.begin_pause(EVAL)
         elif control.should_save:
             link.begin_pause(CHECKPOINT)
+
+
+def _placement(args: Any) -> dict[str, Any]:
+    is_named = os.environ.get("STEPWATCH_RUN") or args.run_name == args.output_dir
+    name = None if is_named else args.run_name
+    return {"name": name, "rank": args.process_index, "world_size": args.world_size}
 
 
 def _facts_of(args: Any, state: Any) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import time
@@ -53,6 +54,7 @@ class StepwatchLogger(_lightning.loggers.Logger):
         self._default_name = _name_for_all_ranks()
         self._opened: TrainerLink | None = None
         self._early_config: list[Any] = []
+        self._starts_over = False
 
     @property
     def name(self) -> str:
@@ -73,7 +75,9 @@ class StepwatchLogger(_lightning.loggers.Logger):
         # Not before it is needed: until training starts, a process does not know its rank.
         if self._opened is None:
             defaults = {"name": self._default_name, **session.placement()}
-            self._opened = TrainerLink(self._given_run, self._options, **defaults)
+            self._opened = TrainerLink(
+                self._given_run, self._options, self._starts_over, **defaults
+            )
             while self._early_config:
                 self._opened.run._log_config(self._early_config.pop(0))
         return self._opened
@@ -103,20 +107,25 @@ class _Steps(_lightning.Callback):
         self._step = 0
         self._is_training = False
 
+    def setup(self, trainer: Any, *_: Any, **__: Any) -> None:
+        if self.logger not in trainer.loggers:
+            _overhear_metrics(trainer._logger_connector.__class__)
+
+    def on_fit_start(self, trainer: Any, module: Any) -> None:
+        self.logger._starts_over = trainer.ckpt_path is None
+
     def on_train_start(self, trainer: Any, module: Any) -> None:
         link = self.logger._link
         self._is_training = True
-        if self.logger not in trainer.loggers and link.training is not None:
-            link.training.readings.logs_loss = True
+        if self.logger not in trainer.loggers:
+            link.run._log_config(dict(module.hparams))
         if trainer.ckpt_path is not None:
             link.run.event("checkpoint_resumed", path=trainer.ckpt_path)
         link.run.event("train_started")
         _facts.record(link.run, lambda: _facts_of(trainer))
 
     def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
-        # What Lightning logs by. `global_step` counts each of several optimizers' steps.
-        loop = trainer.fit_loop.epoch_loop
-        self.logger._link.begin_step(getattr(loop, "_batches_that_stepped", trainer.global_step))
+        self.logger._link.begin_step(_step_of(trainer))
         self.logger._link.begin_forward()
         self._step = trainer.global_step
 
@@ -155,6 +164,10 @@ class _Steps(_lightning.Callback):
     def on_validation_end(self, *_: Any) -> None:
         self.logger._link.end_pause(EVAL)
 
+    on_test_start = on_validation_start
+    on_test_batch_end = on_validation_batch_end
+    on_test_end = on_validation_end
+
 
 def _name_for_all_ranks() -> str | None:
     if any(os.environ.get(variable) for variable in _NAMING_VARIABLES):
@@ -184,11 +197,32 @@ def _facts_of(trainer: Any) -> dict[str, object]:
     return facts
 
 
+@functools.cache
+def _overhear_metrics(connector: Any) -> None:
+    original = connector.log_metrics
+
+    @functools.wraps(original)
+    def log_metrics(self: Any, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        original(self, metrics, step)
+        for callback in self.trainer.callbacks:
+            if (
+                metrics
+                and isinstance(callback, _Steps)
+                and callback.logger not in self.trainer.loggers
+            ):
+                values = dict(metrics)
+                own = values.pop("step", _step_of(self.trainer))
+                callback.logger.log_metrics(values, int(own) if step is None else step)
+
+    connector.log_metrics = log_metrics
+
+
+def _step_of(trainer: Any) -> int:
+    """What Lightning logs by. `global_step` counts each of several optimizers' steps."""
+    return int(getattr(trainer.fit_loop.epoch_loop, "_batches_that_stepped", trainer.global_step))
+
+
 def _add_to_trainer(trainer: Any) -> None:
-    if any(isinstance(other, StepwatchLogger) for other in trainer.loggers):
-        return
-    logger = StepwatchLogger()
-    trainer.callbacks.insert(0, _Steps(logger))
-    # A first logger would move the checkpoint folder.
-    if trainer.loggers:
-        trainer.loggers = [*trainer.loggers, logger]
+    """Not as one of its loggers: scripts call those, and Lightning names folders after them."""
+    if not any(isinstance(other, StepwatchLogger) for other in trainer.loggers):
+        trainer.callbacks.insert(0, _Steps(StepwatchLogger()))

@@ -72,3 +72,13 @@ def test_ranks_that_the_script_spawns_make_one_run(work):
     )
     assert work.rows("select status, world_size, attempts from runs") == [("finished", 2, 1)]
     assert work.value("select count from summaries where key = 'phase/step'") == 6
+
+
+def test_what_a_ranks_subprocess_trains_is_a_run_of_its_own(work):
+    work.unchanged(
+        TRAINING
+        + "    import subprocess, sys; sys.argv[1:] or subprocess.run([sys.executable, __file__, 'child'])"
+    )
+    assert work.rows(
+        "select substr(run, 1, 7), count from summaries where key = 'phase/step' order by run"
+    ) == [("r", 3), ("r-child", 3)]

@@ -96,6 +96,50 @@ def test_work_in_a_closure_is_not_the_optimizers(work):
     assert seconds(work, "forward") >= 0.3
 
 
+def test_a_model_that_stays_in_evaluation_mode_still_trains_and_takes_any_keyword(work):
+    work.python(
+        SETUP
+        + """
+        class Wrapper(nn.Sequential):
+            def forward(self, x, module):
+                time.sleep(0.05)
+                return super().forward(x)
+        model = Wrapper(model)
+        stepwatch.torch.watch("r", strict=True)
+        for step in range(8):
+            model.train(step < 2)
+            model(torch.ones(4), module="any").sum().backward()
+            optimizer.step()
+        """
+    )
+    assert steps(work) == list(range(8))
+    assert steps(work, "phase/forward") == [0, 1, 3, 4, 5, 6, 7]
+
+
+def test_updates_that_a_scaler_skips_neither_add_to_the_loss_nor_shift_a_resume(work):
+    job = (
+        SETUP
+        + """
+        run = stepwatch.torch.watch("r")
+        scaler = torch.amp.GradScaler("cpu")
+        if first := int(sys.argv[1]):
+            optimizer.load_state_dict(torch.load("saved.pt"))
+        for step in range(first, first + 8):
+            if step == 6 and not first:
+                torch.save(optimizer.state_dict(), "saved.pt")
+            scaler.scale(model(torch.ones(4)).sum() * (float("inf") if step in (2, 3) else 0) + 1).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            run.log({"x": step}, step=step)
+        """
+    )
+    work.python(job, 0)
+    work.python(job, 6)
+    assert steps(work, "x") == list(range(14))
+    assert work.rows("select distinct value from metrics where key = 'loss/backward'") == [(1,)]
+
+
 def test_two_optimizers_make_one_step(work):
     work.python(
         SETUP

@@ -156,6 +156,17 @@ def test_run_finds_the_slow_rank_among_those_that_lightning_starts(work):
     assert list(work.folder.glob("lightning_logs/version_0/checkpoints/*.ckpt"))
 
 
+def test_run_gives_a_second_trainer_a_run_and_stays_out_of_the_loggers(work):
+    work.unchanged(
+        LIGHTNING + "        assert [len(fit(n, max_epochs=1).loggers) for n in (8, 5)] == [1, 1]"
+    )
+    assert work.rows("select run, count from summaries where key = 'loss' order by run") == [
+        ("r", 8),
+        ("r-2", 5),
+    ]
+    assert work.rows("select distinct status, config from runs") == [("finished", '{"width":4}')]
+
+
 HUGGING_FACE = """
         import json, sys, torch, transformers
         transformers.set_seed(0)
@@ -167,7 +178,8 @@ HUGGING_FACE = """
                 logging_steps=1, eval_strategy="steps", eval_steps=2, save_steps=3, use_cpu=True, disable_tqdm=True,
             )
             trainer = transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=data, eval_dataset=data, **options)
-            trainer.train(resume)
+            trainer.train(resume) if max_steps else trainer.evaluate()
+            __import__("copy").deepcopy(options)
             print(json.dumps([[entry["step"], entry["loss"]] for entry in trainer.state.log_history if "loss" in entry]))
 """
 
@@ -178,6 +190,8 @@ def test_hugging_face_resumes_on_one_curve_with_its_own_values(work):
     result = work.python(HUGGING_FACE + f"        train(7, 'out/checkpoint-3', {callbacks})")
     history = [tuple(point) for point in json.loads(result.stdout.splitlines()[-1])]
     assert work.rows("select step, value from metrics where key = 'loss' order by step") == history
+    work.python(HUGGING_FACE + f"        train(0, {callbacks})")
+    assert steps(work, "eval_loss")[:4] == [0, 2, 4, 6]
     assert steps(work) == list(range(1, 8))
     assert phases(work) >= {"data", "forward", "backward", "optimizer", "checkpoint", "eval"}
     assert work.field("config")["model"]["n_embd"] == 8

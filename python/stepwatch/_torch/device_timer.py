@@ -53,6 +53,10 @@ class DeviceTimer:
             self._slots.append(self._free_slots.pop())
             self._losses[self._slots[-1]].copy_(loss.detach(), non_blocking=True)
 
+    def forget_loss(self) -> None:
+        self._free_slots += self._slots
+        self._slots = []
+
     def end_step(self, number: int) -> None:
         """The latest mark is the end."""
         if torch.cuda.is_current_stream_capturing() or not self._marks:

@@ -28,7 +28,10 @@ def autocast_type() -> Any:
     for device in ("cuda", "cpu"):
         if torch.is_autocast_enabled(device):
             return torch.get_autocast_dtype(device)
-    return None
+    # Accelerate enters autocast only within the model's forward.
+    state = sys.modules.get("accelerate.state")
+    mixed = state and state.AcceleratorState._shared_state.get("_mixed_precision")
+    return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(str(mixed))
 
 
 def trained_among(models: list[Any], optimizers: list[Any]) -> list[Any]:

@@ -70,8 +70,8 @@ class Numbering:
         self.first_step_is_over = False
         number = self._resumed_at or self._guess
         logged = self._run._take_logged_step()
-        lowest = number if self._resumed_at else 0
-        if logged is not None and lowest <= logged <= number + 1:
+        # The optimizer's count lags behind the script's by the updates that a scaler skipped.
+        if logged is not None and logged >= (self._resumed_at or 0):
             return logged, True
         # A script that counts from 1 has its last kept point at the number that this step has here.
         return number, self._run is _current.automatic or not self._resumed_at

@@ -22,6 +22,7 @@ PATCHES = (
     Patch("backward", PUBLIC, "torch.autograd", "backward", probes.backward),
     Patch("backward wait", PRIVATE, "torch.autograd", "Variable._execution_engine.queue_callback", None),
     Patch("loss", PUBLIC, "torch.amp", "GradScaler.scale", probes.scale),
+    Patch("loss", PUBLIC, "torch.amp", "GradScaler.update", probes.update_scale),
     Patch("optimizer", PUBLIC, "torch.optim", "Optimizer.__init__", probes.new_optimizer),
     Patch("ranks", PUBLIC, "torch.distributed", "init_process_group", probes.new_process_group),
     Patch("wait", PRIVATE, "torch.distributed", "_broadcast_coalesced", probes.wait),

@@ -103,6 +103,7 @@ load = _bracket(_load)
 save_sharded = _bracket(lambda t, _, kwargs: t.begin_save(_sharded_path(kwargs), "sharded"))
 load_sharded = _bracket(lambda t, _, kwargs: t.note_load(_sharded_path(kwargs)))
 scale = _bracket(lambda t, args, kwargs: t.note_unscaled(_argument(args, kwargs, 1, "outputs")))
+update_scale = _bracket(Training.note_scale_update)
 new_optimizer = _after(_new_optimizer)
 new_process_group = _after(_new_process_group)
 
@@ -131,7 +132,7 @@ def _last_gradient() -> None:
     notify(Training.end_own_backward)
 
 
-def call_module(module: Any, *args: Any, **kwargs: Any) -> Any:
+def call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not is_compiling():
         notify(Training.note_forward, module)
     return module._call_impl(*args, **kwargs)

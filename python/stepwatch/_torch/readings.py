@@ -79,6 +79,11 @@ class Readings:
         elif self._timer is not None and loss.device == self._timer.device:
             self._timer.copy_loss(loss)
 
+    def forget_loss(self) -> None:
+        self._loss = None
+        if self._timer is not None:
+            self._timer.forget_loss()
+
     def step_ended(self, number: int) -> None:
         self._latest_step = number
         self._steps += 1

@@ -12,14 +12,17 @@ from stepwatch._torch import probes, session
 from stepwatch._torch.training import Training
 
 _opened_by_adapters: weakref.WeakSet[Run] = weakref.WeakSet()
+_automatic_names: list[str] = []
 
 
 class TrainerLink:
     """A trainer says where its steps and pauses are, and the probes time the rest."""
 
-    def __init__(self, run: Run | None, options: dict[str, Any], **defaults: Any) -> None:
+    def __init__(
+        self, run: Run | None, options: dict[str, Any], starts_over: bool, **defaults: Any
+    ) -> None:
         """`options` are the user's, for `init`. `defaults` are what the trainer knows."""
-        self.run = run or _choose_run(options, defaults)
+        self.run = run or _choose_run(options, defaults, starts_over)
         self._span = 0
         self._pauses: dict[Phase, int] = {}
         self.training = session.follow(self.run)
@@ -62,12 +65,18 @@ class TrainerLink:
         return probes.notify(method, *arguments) if self.run._timeline is not None else None
 
 
-def _choose_run(options: dict[str, Any], defaults: dict[str, Any]) -> Run:
+def _choose_run(options: dict[str, Any], defaults: dict[str, Any], starts_over: bool) -> Run:
     """The script's own run, unless the adapter describes one. A later trainer gets a new run."""
     latest = _current.latest_run()
     if latest is not None and latest in _opened_by_adapters:
         latest.finish(0)
     elif latest is not None and not options:
+        timeline = latest._timeline
+        has_trained = timeline is not None and timeline.steps_are_given and timeline.number > 0
+        if starts_over and has_trained and latest is _current.automatic:
+            _automatic_names.append(latest.name)
+            name = f"{_automatic_names[0]}-{len(_automatic_names) + 1}"
+            return _automatic.open_run(**{**defaults, "name": name})
         return latest
     if _automatic.is_on and not options:
         return _automatic.open_run(**defaults)

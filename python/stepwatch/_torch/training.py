@@ -59,7 +59,7 @@ class Training:
         self._is_unconfirmed = True  # nothing since the last step has proved a new one
         self._saw_forward = False
         self._forward_follows_data = False
-        self._ran_without_gradients = False
+        self._ran_without_gradients = self._trains_in_evaluation_mode = False
         self._backward_passes = 0
         self._gradient_hooks: list[Any] = []  # one for each backward pass in progress
         self._optimizer_depth: int | None = None
@@ -120,7 +120,7 @@ class Training:
             timeline.replace(self._optimizer_depth, FORWARD)  # in a closure
         elif not self._lead:
             self._end_step_if_updated_unseen()
-        if not module.training and id(module) in self._trained:
+        if self._is_evaluating(module):
             self._ran_without_gradients = True
             timeline.rest_in(EVAL)
         elif torch.is_grad_enabled():
@@ -181,6 +181,11 @@ class Training:
 
     def note_unscaled(self, loss: Any) -> None:
         self.readings.unscaled_loss = loss
+
+    def note_scale_update(self, *_: Any) -> None:
+        """If no optimizer has stepped, the scaler skipped it and the step is tried again."""
+        if self._backward_passes and not self._stepped and self._lead:
+            self.readings.forget_loss()
 
     def note_optimizer(self, optimizer: Any) -> None:
         self.inventory.note_optimizer(optimizer)
@@ -260,6 +265,14 @@ class Training:
         self._flight.stop()
         self._on_stop()
 
+    def _is_evaluating(self, module: Any) -> bool:
+        """A teacher is in evaluation mode too, and some scripts never leave it."""
+        if module.training:
+            return False
+        if torch.is_grad_enabled():
+            return id(module) in self._trained and not self._trains_in_evaluation_mode
+        return id(module) in self._trained or not (self._trained or self._has_ended_a_step)
+
     def _end_step_if_updated_unseen(self) -> None:
         """A compiled optimizer calls no hooks, but it does change the parameters."""
         if self._backward_passes and self.inventory.parameters_have_changed():
@@ -287,6 +300,7 @@ class Training:
             self.readings.start(loss)
             self._flight.start()
         elif not self._saw_forward:
+            self._trains_in_evaluation_mode |= self.timeline.resting is EVAL
             self._forward_follows_data = True
         self._saw_forward = self._ran_without_gradients = False
         if self._is_unconfirmed:
