@@ -16,8 +16,8 @@ import torch
 
 import stepwatch.torch
 
-PAIRS = 40
-WARM_UP_STEPS = 3
+PAIRS = 250
+WARM_UP_STEPS = 6
 
 
 def _median_step_seconds(model: Any, optimizer: Any, device: str, steps: int) -> float:
@@ -37,8 +37,15 @@ def measure(tensors: int, device: str, distributed: bool, folder: str) -> str:
         model = torch.nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
     # Two ranks are claimed so that backward is split into work and waiting, as in a real job.
-    run = stepwatch.init(dir=folder, rank=0, world_size=2 if distributed else 1, strict=True)
-    steps = 200 if tensors < 100 else 40
+    gc.collect()
+    run = stepwatch.init(
+        f"{tensors}-{distributed}",
+        dir=folder,
+        rank=0,
+        world_size=2 if distributed else 1,
+        strict=True,
+    )
+    steps = 30 if tensors < 100 else 8
     bare, added = [], []
     for pair in range(PAIRS):
         seconds = {}
@@ -47,15 +54,16 @@ def measure(tensors: int, device: str, distributed: bool, folder: str) -> str:
                 stepwatch.torch.watch(run)
             else:
                 stepwatch.torch.unwatch()
-            gc.collect()
             seconds[watched] = _median_step_seconds(model, optimizer, device, steps)
         bare.append(seconds[False] * 1e6)
         added.append((seconds[True] - seconds[False]) * 1e6)
     run.finish()
-    low, middle, high = statistics.quantiles(added)
+    added.sort()
+    spread = round(0.98 * PAIRS**0.5)  # of the median's 95% confidence interval, in places
+    low, middle, high = (added[PAIRS // 2 + offset] for offset in (-spread, 0, spread))
     return (
         f"  {'DDP' if distributed else 'plain':5} {tensors:3} tensors  {middle:.0f} µs added "
-        f"(quartiles {low:.0f} to {high:.0f}) to a step of {statistics.median(bare):.0f} µs"
+        f"(95%: {low:.0f} to {high:.0f}) to a step of {statistics.median(bare):.0f} µs"
     )
 
 

@@ -44,24 +44,55 @@ class RunQueueClock {
 
 thread_local RunQueueClock run_queue_clock;
 
-}  // namespace
+// What the system calls last said.
+struct Readings {
+  journal::Durations latest{.wall_ns = INT64_MIN / 2};
+  int64_t off_cpu_ns = INT64_MIN / 2;  // when the run queue was last read
+  int64_t given_cpu_ns = 0;
+};
 
-journal::Durations read_thread_clocks() {
+thread_local Readings readings;
+
+// An error below this goes to the next span.
+constexpr int64_t kNegligibleNs = 50'000;
+
+void read_run_queue(journal::Durations& now) {
   // Losing the CPU between two readings would put the delay in one span by one clock and in the
   // next span by the other, so a reading that took long is taken again.
-  constexpr int64_t kUndisturbedNs = 50'000;
   constexpr int kMaxTries = 3;
-  journal::Durations now{.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID)};
-  now.wall_ns = monotonic_ns();
   for (int tries = 0; tries < kMaxTries; ++tries) {
     const int64_t before = now.wall_ns;
     now.run_queue_ns = run_queue_clock.read();
     now.wall_ns = monotonic_ns();
-    if (now.wall_ns - before < kUndisturbedNs) break;
+    if (now.wall_ns - before < kNegligibleNs) break;
   }
+}
+
+}  // namespace
+
+journal::Durations read_thread_clocks() {
+  Readings& known = readings;
+  journal::Durations now = known.latest;
+  now.wall_ns = monotonic_ns();
+  if (now.wall_ns - known.latest.wall_ns < kNegligibleNs) {
+    now.cpu_ns += now.wall_ns - known.latest.wall_ns;
+  } else {
+    now.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    now.wall_ns = monotonic_ns();
+    // A thread that has stayed on its CPU has not waited for one.
+    if (now.wall_ns - now.cpu_ns - known.off_cpu_ns >= kNegligibleNs) {
+      read_run_queue(now);
+      known.off_cpu_ns = now.wall_ns - now.cpu_ns;
+    }
+    known.latest = now;
+  }
+  now.cpu_ns = known.given_cpu_ns = std::max(now.cpu_ns, known.given_cpu_ns);
   return now;
 }
 
-void forget_thread_clocks() { run_queue_clock.close(); }
+void forget_thread_clocks() {
+  run_queue_clock.close();
+  readings = {};
+}
 
 }  // namespace stepwatch::recorder

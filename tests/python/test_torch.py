@@ -331,7 +331,10 @@ def test_a_watched_model_can_be_copied_pickled_scripted_and_freed(work):
         stepwatch.torch.watch("r", strict=True)
         train(2)
         x = torch.ones(1, 4)
-        for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model)), torch.jit.script(model), torch.jit.trace(model, x)):
+        twins = [copy.deepcopy(model), pickle.loads(pickle.dumps(model))]
+        if hasattr(torch.jit, "script"):
+            twins += [torch.jit.script(model), torch.jit.trace(model, x)]
+        for twin in twins:
             assert torch.equal(twin(x), model(x))
         assert b"stepwatch" not in pickle.dumps((model, optimizer))
         reference = weakref.ref(model)
@@ -358,3 +361,56 @@ def test_an_exception_in_backward_reaches_the_script_and_training_can_go_on(work
         """
     )
     assert steps(work) == [0, 1, 2, 3]
+
+
+def test_a_fake_gpus_own_times_name_the_slow_rank_and_are_read_only_once_passed(work):
+    work.python(
+        SETUP
+        + """
+        from types import SimpleNamespace
+        gpu = SimpleNamespace(queued_ms=0, passed_ms=0)
+        class Event:
+            def __init__(self, enable_timing): ...
+            def record(self, stream):
+                self.ms = gpu.queued_ms
+            def query(self):
+                return self.ms <= gpu.passed_ms
+            def elapsed_time(self, later):
+                assert later.query()
+                return later.ms - self.ms
+        def launch(ms):
+            gpu.queued_ms += ms
+        pool = {"all": {"current": 1e9, "peak": 2e9}}
+        pools = dict.fromkeys(["allocated_bytes", "active_bytes", "inactive_split_bytes", "reserved_bytes"], pool)
+        vars(torch.cuda).update(
+            Event=Event, current_stream=lambda _: None, is_current_stream_capturing=lambda: False,
+            get_device_name=lambda _: "NVIDIA H100 80GB HBM3", memory_stats_as_nested_dict=lambda _: {"num_alloc_retries": 0, **pools},
+        )
+        zeros = torch.zeros
+        torch.zeros = lambda *shape, pin_memory=False, **options: zeros(*shape, **options)
+        torch.Tensor.is_cuda, torch.Tensor.is_cpu = True, False
+        optimizer = torch.optim.SGD(model.parameters(), lr=0, foreach=False)
+        model[0].register_forward_hook(lambda *_: launch(100))
+        model[0].weight.register_hook(lambda _: launch(300 if rank == 1 else 200))
+        for rank in range(3):
+            with stepwatch.torch.watch("r", rank=rank, world_size=3, flops_per_step=1e9, strict=True) as run:
+                for step in range(40):
+                    (model(torch.ones(4)).sum() * 0 - step).backward()
+                    with run.phase("sync", wait=True):
+                        launch(0 if rank == 1 else 100)
+                    optimizer.step()
+                    gpu.passed_ms = gpu.queued_ms - 1000
+                gpu.passed_ms = gpu.queued_ms
+        """
+    )
+    assert work.rows("select kind, ranks, phase from findings") == [
+        ("slow_rank", "[1]", "backward")
+    ]
+    assert work.rows(
+        "select step, value from metrics where key = 'loss/backward' and rank = 0"
+    ) == [(n, -n) for n in range(40)]
+    summary = work.field("summary")
+    assert summary["memory/peak_reserved_mem"] == 2
+    assert summary["throughput/device/mfu"] == pytest.approx(
+        summary["throughput/device/flops_per_sec"] / 67e12
+    )

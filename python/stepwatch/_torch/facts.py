@@ -164,7 +164,7 @@ def _fsdp2_layout(module: Any) -> dict[str, Any] | None:
     strategies = (
         ("_HYBRID_SHARD_ZERO2", "HYBRID_SHARD") if is_hybrid else ("SHARD_GRAD_OP", "FULL_SHARD")
     )
-    policy = group.mp_policy
+    policy = state._mp_policy
     return {
         "parallelism": "fsdp2",
         "sharding_strategy": strategies[group.post_forward_mesh_info is not None],

@@ -21,6 +21,7 @@ PATCHES = (
     Patch("forward", PRIVATE, "torch.nn", "Module._compiled_call_impl", None),  # per model class
     Patch("backward", PUBLIC, "torch.autograd", "backward", probes.backward),
     Patch("backward wait", PRIVATE, "torch.autograd", "Variable._execution_engine.queue_callback", None),
+    Patch("backward wait", PRIVATE, "torch", "Tensor._backward_hooks", None),
     Patch("loss", PUBLIC, "torch.amp", "GradScaler.scale", probes.scale),
     Patch("loss", PUBLIC, "torch.amp", "GradScaler.update", probes.update_scale),
     Patch("optimizer", PUBLIC, "torch.optim", "Optimizer.__init__", probes.new_optimizer),

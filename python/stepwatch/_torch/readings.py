@@ -75,7 +75,7 @@ class Readings:
         if not self.logs_loss or type(loss) is not torch.Tensor or loss.dim() != 0:
             return
         if loss.is_cpu:
-            self._loss = (self._loss or 0.0) + loss.item()
+            self._loss = (self._loss or 0.0) + loss.tolist()
         elif self._timer is not None and loss.device == self._timer.device:
             self._timer.copy_loss(loss)
 

@@ -25,6 +25,7 @@ _patcher: Patcher | None = None
 _hooks: list[Any] = []
 _training: Training | None = None
 _has_warned = False
+_set_compiler = probes.ignore
 
 
 def placement() -> dict[str, int]:
@@ -65,7 +66,8 @@ def follow(run: Run) -> Training | None:
         _training.flush()
         _training.stop()
     patcher = install()
-    if not _keep_compilation_out():
+    notify = _notify if _keep_compilation_out() else torch.compiler.disable(_notify)
+    if notify is not _notify:
         patcher.unavailable.add("forward")
     if patcher.unavailable and not _has_warned and run.rank == 0:
         _has_warned = True
@@ -81,17 +83,21 @@ def follow(run: Run) -> Training | None:
     _training = Training(run, watch_calls_of, "backward wait" not in patcher.unavailable, _forget)
     _hooks.append(register_optimizer_step_pre_hook(probes.before_optimizer_step))
     _hooks.append(register_optimizer_step_post_hook(probes.after_optimizer_step))
-    probes.notify = torch.compiler.disable(_notify)
+    probes.notify = notify
     probes.notify(Training.look_around)
     return _training
 
 
 def _keep_compilation_out() -> bool:
+    """As `torch.compiler.disable` does, at a fraction of its cost in each call."""
+    global _set_compiler
     try:
+        from torch._C._dynamo.eval_frame import set_eval_frame
         from torch._dynamo.eval_frame import skip_code
     except ImportError:
         return False
-    for code in probes.FRAMES:
+    _set_compiler = set_eval_frame
+    for code in (*probes.FRAMES, _notify.__code__):
         skip_code(code)
     return True
 
@@ -100,6 +106,7 @@ def _notify(method: Any, *arguments: Any) -> Any:
     training = _training
     if training is None:
         return None
+    compiler = _set_compiler(None)
     try:
         if get_ident() != training.timeline.thread and not training.admits_thread(method):
             return None
@@ -111,6 +118,8 @@ def _notify(method: Any, *arguments: Any) -> Any:
             training.stop()
         warn(f"steps are no longer timed, and training goes on ({type(error).__name__}: {error})")
         return None
+    finally:
+        _set_compiler(compiler)
 
 
 def _forget() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from threading import get_ident
 from typing import Any
@@ -31,6 +32,7 @@ from stepwatch._torch.readings import Readings
 
 # An optimizer that lets this many backward passes go by is not the one that trains.
 _MAX_ACCUMULATION = 4096
+_HOOK_KEY = -1
 
 
 class Training:
@@ -150,8 +152,15 @@ class Training:
         if not self._gradient_hooks:
             self._begin_outermost_backward(loss)
         token = timeline.push(BACKWARD)
-        splits = self._is_distributed and getattr(loss, "requires_grad", False)
-        self._gradient_hooks.append((token, loss.register_hook(first_gradient) if splits else None))
+        node = loss.grad_fn if self._is_distributed and isinstance(loss, torch.Tensor) else None
+        hooks = None
+        if node is not None:
+            # What `register_hook` does, in a third of the time.
+            if (hooks := loss._backward_hooks) is None:
+                hooks = loss._backward_hooks = OrderedDict()
+                node._register_hook_dict(loss)
+            hooks[_HOOK_KEY] = first_gradient
+        self._gradient_hooks.append((token, hooks))
         return token
 
     def queue_last(self, callback: Callable[[], None]) -> None:
@@ -316,9 +325,9 @@ class Training:
         self.readings.note_loss(loss)
 
     def _end_pass(self) -> None:
-        _, hook = self._gradient_hooks.pop()
-        if hook is not None:
-            hook.remove()
+        _, hooks = self._gradient_hooks.pop()
+        if hooks is not None:
+            hooks.pop(_HOOK_KEY, None)
 
     def _end_step(self, token: int) -> None:
         timeline = self.timeline
