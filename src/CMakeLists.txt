@@ -1,7 +1,7 @@
 # Each folder is a library. What a folder may include is what it links here.
 function(add_part name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/(main|api)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(main|recorder/api)\\.cpp$")
   add_library(stepwatch_${name} STATIC ${sources})
   target_link_libraries(stepwatch_${name} PUBLIC ${ARGN})
 endfunction()
@@ -12,12 +12,20 @@ target_compile_definitions(stepwatch_base PUBLIC STEPWATCH_VERSION="${PROJECT_VE
 
 add_part(journal stepwatch_base PkgConfig::zstd)
 add_part(recorder stepwatch_journal ${CMAKE_DL_LIBS})
-add_part(agent stepwatch_recorder)
+add_part(net stepwatch_journal CURL::libcurl)
+add_part(agent stepwatch_recorder stepwatch_net)
 add_part(importers stepwatch_journal ${CSV_LIBRARY})
 add_part(store stepwatch_journal SQLite::SQLite3)
 add_part(analysis stepwatch_base)
 add_part(query stepwatch_store stepwatch_analysis)
-add_part(cli stepwatch_query stepwatch_importers stepwatch_agent)
+add_part(client stepwatch_query stepwatch_net)
+add_part(server stepwatch_query stepwatch_net stepwatch_recorder Boost::headers OpenSSL::SSL)
+add_part(cli stepwatch_client stepwatch_server stepwatch_importers stepwatch_agent)
+
+set(openapi ${PROJECT_SOURCE_DIR}/docs/openapi.json)
+add_dependencies(stepwatch_server dashboard)
+set_source_files_properties(server/assets.cpp PROPERTIES OBJECT_DEPENDS "${DASHBOARD_FILES};${openapi}"
+  COMPILE_DEFINITIONS "STEPWATCH_DASHBOARD=\"${DASHBOARD_DIR}\";STEPWATCH_OPENAPI=\"${openapi}\"")
 
 # The column codec's loops are written to be vectorised.
 set_source_files_properties(journal/columns.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
@@ -38,7 +46,7 @@ target_link_libraries(stepwatch-agent PRIVATE stepwatch_agent)
 set(resident_library LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
 
 add_library(stepwatch_library SHARED recorder/api.cpp)
-set_target_properties(stepwatch_library PROPERTIES OUTPUT_NAME stepwatch EXPORT_NAME stepwatch SOVERSION 0)
+set_target_properties(stepwatch_library PROPERTIES OUTPUT_NAME stepwatch EXPORT_NAME stepwatch SOVERSION 1)
 target_compile_features(stepwatch_library INTERFACE cxx_std_20)
 target_include_directories(stepwatch_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -66,7 +74,7 @@ if(STEPWATCH_PYTHON)
   endfunction()
 
   add_extension(recorder stepwatch_recorder)
-  add_extension(reader stepwatch_query)
+  add_extension(reader stepwatch_client)
   install(TARGETS stepwatch-agent DESTINATION ${STEPWATCH_PYTHON_DIR}/stepwatch)
   install(DIRECTORY ../python/stepwatch DESTINATION ${STEPWATCH_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
 endif()

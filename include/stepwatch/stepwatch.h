@@ -70,6 +70,7 @@ struct Options {
   double log_interval = 1;                    // seconds between the agent's shipments from a spool
   bool strict = false;                        // throw std::runtime_error instead of warning
   bool attach = false;                        // add to the run without opening an attempt
+  std::optional<std::string> server{};        // ship to this address instead of to `dir`
 };
 
 struct StepOptions {

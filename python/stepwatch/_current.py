@@ -45,6 +45,7 @@ def claim_automatic(options: dict[str, Any], directory: bytes | None) -> Run | N
         or options["attach"]
         or options["name"] not in (None, run.name)
         or options["project"] not in (None, run.project)
+        or options["server"] not in (None, run._server)
         or (directory is not None and os.path.abspath(os.fsdecode(directory)) != run.dir)
     ):
         return None

@@ -62,7 +62,8 @@ class Run(Recorder):
 
     def _start(self, options: dict[str, Any], directory: bytes | None) -> None:
         opened = self._open(dumps(options), directory)
-        self.project, self.name, self.rank, self.world_size, path, disabled = opened
+        self.project, self.name, self.rank, self.world_size, path, server, disabled = opened
+        self._server: str | None = server or None
         self.dir = os.fsdecode(path)
         self._active = not disabled
         self._filter = self._ignores if options["ignore_keys"] else None
@@ -188,7 +189,7 @@ class Run(Recorder):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A run that is sent to another process, as a dataset's field may be, attaches there."""
-        return _attach, (self.project, self.name, self.dir, self.rank)
+        return _attach, (self.project, self.name, self.dir, self.rank, self._server)
 
     def __deepcopy__(self, memo: object) -> Run:
         return self
@@ -309,6 +310,7 @@ def init(
     config: object = None,
     tags: Iterable[str] = (),
     dir: str | os.PathLike[str] | None = None,  # noqa: A002
+    server: str | None = None,
     rank: int | None = None,
     world_size: int | None = None,
     stage: int | str | None = None,
@@ -326,6 +328,7 @@ def init(
         config: A dict, dataclass or argparse namespace. Secrets in it are redacted.
         tags: Labels for the run.
         dir: The run directory; by default STEPWATCH_DIR, or ./stepwatch-runs.
+        server: The address to ship to instead; by default STEPWATCH_SERVER.
         rank: By default the launcher's.
         world_size: By default the launcher's.
         stage: Marks ranks that do the same work; ranks are compared only within a stage.
@@ -347,6 +350,7 @@ def init(
     options = {
         "name": checked("name", name, to_text),
         "project": checked("project", project, to_text),
+        "server": checked("server", server, to_text),
         "tags": checked("tags", tags, _to_texts, []),
         "rank": checked("rank", rank, _to_int32),
         "world_size": checked("world_size", world_size, _to_int32),
@@ -373,8 +377,8 @@ def init(
     return run
 
 
-def _attach(project: str, name: str, directory: str, rank: int) -> Run:
-    return init(name, project=project, dir=directory, rank=rank, attach=True)
+def _attach(project: str, name: str, directory: str, rank: int, server: str | None = None) -> Run:
+    return init(name, project=project, dir=directory, server=server, rank=rank, attach=True)
 
 
 def _to_texts(values: Iterable[object]) -> list[str]:

@@ -22,7 +22,7 @@ def _after_warning(reply: tuple[_Result, list[str]]) -> _Result:
 
 
 class Runs:
-    """The runs in a directory, from `stepwatch.open`. Each call sees the latest data.
+    """The runs in a directory or on a server, from `stepwatch.open`. Each call sees the latest data.
 
     A run is given as its name, or as "project/name". Failures raise `stepwatch.Error`.
     """
@@ -32,22 +32,23 @@ class Runs:
         from stepwatch import _reader
 
         self._reader = _reader
-        path = os.fsencode(dir) if dir else _reader.default_directory()
-        self._directory = os.path.abspath(os.path.expanduser(path))
+        place = _reader.choose_place(os.fsencode(dir or ""))
+        is_address = place.lower().startswith((b"http://", b"https://"))
+        self._place = place if is_address else os.path.abspath(os.path.expanduser(place))
 
     def __repr__(self) -> str:
-        return f"<stepwatch.Runs in {os.fsdecode(self._directory)}>"
+        return f"<stepwatch.Runs in {os.fsdecode(self._place)}>"
 
     def sql(self, query: str, parameters: Sequence[str | float | None] = ()) -> Table:
         """Run one SELECT over the views. Each `?` in it takes the next of `parameters`."""
-        names, columns = _after_warning(self._reader.sql(self._directory, query, list(parameters)))
+        names, columns = _after_warning(self._reader.sql(self._place, query, list(parameters)))
         return Table({name: Cells(cells) for name, cells in zip(names, columns, strict=True)})
 
     def history(self, run: str, keys: Iterable[str] | None = None) -> Table:
         """Current points as step, rank, time and a column for each key; by default all logged."""
         given = [keys] if isinstance(keys, str) else keys
         wanted = None if given is None else list(dict.fromkeys(map(to_text, given)))
-        reply = self._reader.history(self._directory, to_text(run), wanted)
+        reply = self._reader.history(self._place, to_text(run), wanted)
         names, steps, ranks, times, values = _after_warning(reply)
         columns: dict[str, Column] = {
             "step": Integers(steps),
@@ -65,11 +66,14 @@ class Runs:
         """What `stepwatch diagnose --json` prints."""
         price = None if gpu_hour_price is None else float(gpu_hour_price)
         diagnosis: dict[str, Any] = json.loads(
-            _after_warning(self._reader.diagnose(self._directory, to_text(run), price))
+            _after_warning(self._reader.diagnose(self._place, to_text(run), price))
         )
         return diagnosis
 
 
 def open(dir: str | os.PathLike[str] | None = None) -> Runs:  # noqa: A001, A002
-    """Read the runs in a directory; by default STEPWATCH_DIR, or ./stepwatch-runs."""
+    """Read a directory or a server's URL.
+
+    By default STEPWATCH_SERVER, STEPWATCH_DIR or ./stepwatch-runs.
+    """
     return Runs(dir)

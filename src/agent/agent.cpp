@@ -9,6 +9,7 @@
 #include "agent/exit_status.h"
 #include "agent/node_watch.h"
 #include "base/clock.h"
+#include "base/server_address.h"
 #include "journal/layout.h"
 #include "recorder/agent_protocol.h"
 
@@ -19,6 +20,7 @@ namespace protocol = recorder::protocol;
 
 constexpr double kFirstGreetingSeconds = 5;
 constexpr double kSecondsAfterSigterm = 3;
+constexpr double kSecondsBetweenHurries = 0.25;
 constexpr size_t kMaxClients = 400;
 constexpr int kMaxStacksOfARank = 20;
 
@@ -29,9 +31,15 @@ double now_seconds() { return to_seconds(monotonic_ns()); }
 void Agent::run(const volatile std::sig_atomic_t& terminated) {
   double leave_at = now_seconds() + kFirstGreetingSeconds;
   bool heeded_sigterm = false;
+  double next_hurry_seconds = 0;
   for (bool served = false;;) {
-    wait_for_events(std::min(leave_at, served ? next_sample_seconds_ : leave_at));
+    wait_for_events(std::min({leave_at, served ? next_sample_seconds_ : leave_at,
+                              hurried_ ? next_hurry_seconds : leave_at}));
     const double now = now_seconds();
+    if (now >= next_hurry_seconds && std::exchange(hurried_, false)) {
+      next_hurry_seconds = now + kSecondsBetweenHurries;
+      if (shipping_ && deliveries_->failure().reason.empty()) shipping_->run_now();
+    }
     const bool busy = std::ranges::any_of(clients_, &Client::is_live);
     if (!served &&
         std::ranges::any_of(clients_, [](const Client& one) { return one.header.has_value(); })) {
@@ -96,6 +104,8 @@ void Agent::receive(Client& client) {
     client.awaited_ticket = deliveries_->request(client.header->id);
   } else if (packet[0] == protocol::kShipNow) {
     client.awaited_ticket = deliveries_->request(client.header->id);
+  } else if (packet[0] == protocol::kHurry) {
+    hurried_ = true;
   }
   if (shipping_ && client.awaited_ticket) shipping_->run_now();
 }
@@ -120,7 +130,7 @@ void Agent::welcome(Client& client, std::string_view greeting) {
     if (!shipping_) {
       deliveries_->adopt_orphans(directory_, *client.header);
       shipping_.emplace(std::chrono::duration<double>(log_interval_),
-                        [deliveries = deliveries_] { deliveries->ship(); });
+                        [deliveries = deliveries_] { return deliveries->ship(); });
     }
     shipping_->run_now();
   }
@@ -144,12 +154,16 @@ void Agent::start_watching(const journal::Header& rank) {
     samples_ = 0;
     sample();
   }
-  // One node is enough to watch the others, and readers notice if it is the one that goes.
-  if (rank.rank.value_or(0) == 0 && rank.world_size.value_or(1) > 1 && !node_watch_) {
+  // One node is enough to watch the others. Readers notice if that one goes, and a server any.
+  if (rank.rank.value_or(0) == 0 && rank.world_size.value_or(1) > 1 && !node_watch_ &&
+      !is_server_address(rank.destination)) {
     const fs::path directory = rank.destination.empty() ? directory_ : fs::path(rank.destination);
     const auto watch = std::make_shared<NodeWatch>(
         journal::journal_path(directory, rank).parent_path(), journal_, log_interval_);
-    node_watch_.emplace(std::chrono::seconds(5), [watch] { watch->look(now_seconds()); });
+    node_watch_.emplace(std::chrono::seconds(5), [watch] {
+      watch->look(now_seconds());
+      return std::nullopt;
+    });
   }
 }
 
@@ -241,7 +255,16 @@ void Agent::ask_for_stacks(double now_seconds) {
 }
 
 void Agent::acknowledge_deliveries() {
+  const Deliveries::Failure failure = deliveries_->failure();
   for (Client& client : clients_) {
+    // A rank that waits is told why. Before that, one is told of what waiting will not mend.
+    const bool should_know =
+        client.awaited_ticket || (failure.is_lasting && !warned_ && client.is_rank);
+    if (should_know && !failure.reason.empty() && client.told != failure.reason) {
+      warned_ = true;
+      client.told = failure.reason;
+      protocol::send_failure(client.socket.get(), failure.reason);
+    }
     // The last rank also waits for the agent's own journal.
     if (client.awaited_ticket && deliveries_->is_done(client.header->id, *client.awaited_ticket) &&
         (!closed_ || deliveries_->empty())) {

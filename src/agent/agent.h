@@ -33,6 +33,7 @@ class Agent {
     bool gone = false;
     bool stopped = false;
     std::optional<uint64_t> awaited_ticket{};
+    std::string told{};  // why shipping fails
     double stack_asked_at = 0;
     int stacks_asked = 0;
 
@@ -61,6 +62,8 @@ class Agent {
   double next_sample_seconds_ = 0;
   int samples_ = 0;
   bool closed_ = false;
+  bool hurried_ = false;
+  bool warned_ = false;
 
   std::shared_ptr<AgentJournal> journal_;
   std::optional<NodeSamplers> samplers_;

@@ -11,8 +11,9 @@ Deliveries::Deliveries() : progress_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
 
 void Deliveries::add(const fs::path& spool, const journal::Header& header) {
   const std::scoped_lock lock(mutex_);
-  entries_.try_emplace(header.id, Entry{std::make_shared<JournalShipper>(
-                                      journal::journal_path(spool, header), header)});
+  if (!destination_) destination_.emplace(header.destination);
+  entries_.try_emplace(
+      header.id, Entry{std::make_shared<JournalShipper>(journal::journal_path(spool, header))});
 }
 
 void Deliveries::adopt_orphans(const fs::path& spool, const journal::Header& rank) {
@@ -56,22 +57,40 @@ bool Deliveries::empty() const {
   return entries_.empty();
 }
 
-void Deliveries::ship() {
+Deliveries::Failure Deliveries::failure() const {
+  const std::scoped_lock lock(mutex_);
+  return failure_;
+}
+
+std::optional<double> Deliveries::ship() {
+  // A rank that is ending has only seconds to spare.
+  constexpr double kRetrySecondsWhileAwaited = 0.5;
   std::unique_lock lock(mutex_);
   const std::map<std::string, Entry> round = entries_;
   lock.unlock();
-  for (const auto& [id, entry] : round) {
-    try {
-      entry.shipper->ship(entry.complete);
-    } catch (const std::exception&) {
-      continue;  // tried again in the next round
-    }
-    lock.lock();
-    entries_.at(id).done = entry.requested;
-    if (entry.complete) entries_.erase(id);
-    lock.unlock();
-    if (entry.requested > entry.done) ::eventfd_write(progress_.get(), 1);
+  std::vector<Consignment> journals;
+  bool is_awaited = false;
+  for (const auto& item : round) {
+    is_awaited |= item.second.requested > item.second.done;
+    journals.push_back({item.second.shipper.get(), item.second.complete, [&] {
+                          const std::scoped_lock arrived(mutex_);
+                          entries_.at(item.first).done = item.second.requested;
+                          if (item.second.complete) entries_.erase(item.first);
+                        }});
   }
+  Failure failure;
+  try {
+    agent::ship(*destination_, journals);
+    backoff_.reset();
+  } catch (const std::exception& error) {
+    failure = {error.what(), dynamic_cast<const net::Refused*>(&error) != nullptr};
+  }
+  lock.lock();
+  failure_ = failure;
+  lock.unlock();
+  if (is_awaited || failure.is_lasting) ::eventfd_write(progress_.get(), 1);
+  if (failure.reason.empty()) return std::nullopt;
+  return is_awaited ? kRetrySecondsWhileAwaited : backoff_.next_seconds();
 }
 
 }  // namespace stepwatch::agent

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "agent/shipper.h"
+#include "journal/header.h"
+#include "net/backoff.h"
 
 namespace stepwatch::agent {
 
@@ -29,7 +31,15 @@ class Deliveries {
   // Becomes readable when a ticket may be done.
   int progress_descriptor() const { return progress_.get(); }
 
-  void ship();
+  // Why the latest round failed; empty if it did not.
+  struct Failure {
+    std::string reason;
+    bool is_lasting = false;
+  };
+  Failure failure() const;
+
+  // Returns the seconds to wait before trying again, if it failed.
+  std::optional<double> ship();
 
  private:
   struct Entry {
@@ -42,6 +52,9 @@ class Deliveries {
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
   Descriptor progress_;
+  Failure failure_;
+  std::optional<Destination> destination_;  // which all of an agent's journals share
+  net::Backoff backoff_{0.25, 8};
 };
 
 }  // namespace stepwatch::agent

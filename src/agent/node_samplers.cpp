@@ -27,7 +27,10 @@ void NodeSamplers::sample(std::span<const Rank> ranks, double now_seconds) {
   gpus_->set_users(std::move(users));
   // Its rounds are asked for here, so that their steps are fresh.
   if (!gpu_worker_) {
-    gpu_worker_.emplace(std::chrono::hours(1), [gpus = gpus_] { gpus->sample(); });
+    gpu_worker_.emplace(std::chrono::hours(1), [gpus = gpus_] {
+      gpus->sample();
+      return std::nullopt;
+    });
   } else {
     gpu_worker_->run_now();
   }

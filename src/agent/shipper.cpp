@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <deque>
+
 #include "journal/layout.h"
 #include "journal/reader.h"
 #include "journal/sealing.h"
@@ -9,8 +11,12 @@
 namespace stepwatch::agent {
 namespace {
 
+using journal::Piece;
 using journal::raw_path;
 using journal::sealed_path;
+
+// A shipment is full at this size, so it is at most one segment larger.
+constexpr size_t kShipmentBytes = size_t{2} << 20;
 
 bool has_begun(const fs::path& journal, uint32_t segment) {
   const auto raw = File::open_existing(raw_path(journal, segment));
@@ -21,14 +27,14 @@ bool has_begun(const fs::path& journal, uint32_t segment) {
 
 }  // namespace
 
-JournalShipper::JournalShipper(fs::path journal, const journal::Header& header)
-    : source_(std::move(journal)), copy_(journal::journal_path(header.destination, header)) {}
+Piece JournalShipper::piece(Piece::Form form, journal::Offset offset) const {
+  return {source_.parent_path().filename(), name(), form, offset};
+}
 
-void JournalShipper::ship(bool complete) {
+bool JournalShipper::collect(bool complete, journal::Shipment& shipment) {
   if (!fs::exists(source_)) {
-    if (fs::exists(journal::arriving_marker(copy_)))
-      fail("{} was deleted before it was delivered", source_.string());
-    return;
+    if (bytes_shipped_ > 0) fail("{} was deleted before it was delivered", source_.string());
+    return true;
   }
   if (complete) {
     try {
@@ -39,90 +45,93 @@ void JournalShipper::ship(bool complete) {
   }
   std::vector<uint32_t> segments = journal::list_segments(source_);
   while (!segments.empty() && !has_begun(source_, segments.back())) segments.pop_back();
-  if (!announced_ && !segments.empty()) {
-    fs::create_directories(copy_);
-    if (fs::equivalent(source_, copy_)) return;
-    File(journal::arriving_marker(copy_), O_WRONLY | O_CREAT).sync();
-    announced_ = true;
-    over_network_ = filesystem_of(copy_) == Filesystem::kNetwork;
-  }
-
   for (const uint32_t segment : segments) {
     const bool is_last = segment == segments.back();
-    if (!ship_raw(segment, complete || !is_last)) {
-      ship_sealed(segment);
-      // The last one stays, for its header says where the journal goes.
-      if (!is_last) fs::remove(sealed_path(source_, segment));
+    if (!sealed_.contains(segment)) {
+      if (shipment.size() >= kShipmentBytes) return false;
+      collect_segment(segment, complete || !is_last, shipment);
+    } else if (!is_last) {  // whose header says where the journal goes
+      fs::remove(sealed_path(source_, segment));
+      sealed_.erase(segment);
     }
   }
-  if (!complete) return;
-  fs::remove(journal::arriving_marker(copy_));
-  fs::remove_all(source_);
-  std::error_code others_remain;
-  fs::remove(source_.parent_path(), others_remain);
-}
-
-void JournalShipper::ship_sealed(uint32_t segment) {
-  if (!fs::exists(sealed_path(copy_, segment))) {
-    const File sealed(sealed_path(source_, segment), O_RDONLY);
-    std::string bytes;
-    bytes_shipped_ += sealed.read_at(0, sealed.size(), bytes);
-    AtomicFile arrived(sealed_path(copy_, segment));
-    arrived.append(bytes);
-    arrived.commit();
-  }
-  fs::remove(raw_path(copy_, segment));
-}
-
-// Returns false if the segment is not raw.
-bool JournalShipper::ship_raw(uint32_t segment, bool is_final) {
-  const auto raw = File::open_existing(raw_path(source_, segment));
-  if (!raw) return false;
-  if (segment < shipped_.segment || fs::exists(sealed_path(copy_, segment))) return true;
-  const journal::Offset from = std::max(shipped_, journal::Offset{segment, 0});
-  journal::Offset to = from;
-  if (is_final) {
-    to = {segment + 1, 0};
-  } else {
-    // Only whole records: a payload whose frame is not stored yet would never be sent again.
-    journal::read_segment(source_, to, journal::WriterState::kMayBeAlive,
-                          {.on_record = [](auto&) {}});
-  }
-  if (to == from) return true;
-  const size_t end = to.segment == segment ? to.byte : std::max<size_t>(raw->size(), from.byte);
-  std::string bytes;
-  bytes_shipped_ += raw->read_at(from.byte, end - from.byte, bytes);
-  const File copy(raw_path(copy_, segment), O_WRONLY | O_CREAT);
-  copy.write_at(from.byte, bytes);
-  // The spool keeps a segment until it is final. Before that, a sync serves only to get the bytes
-  // off this node.
-  if (is_final || over_network_) copy.sync();
-  shipped_ = to;
+  if (complete) shipment.pieces.push_back(piece(Piece::Form::kEnd));
   return true;
 }
 
-SyncResult sync_spool(const fs::path& spool, const std::optional<fs::path>& directory) {
-  SyncResult result;
-  const fs::path runs = journal::runs_folder(spool);
-  for (const std::string& run : list_folder(runs)) {
-    for (const std::string& name : journal::list_journals(runs / run)) {
+void JournalShipper::collect_segment(uint32_t segment, bool is_final, journal::Shipment& shipment) {
+  const auto raw = File::open_existing(raw_path(source_, segment));
+  if (!raw) {
+    const File file(sealed_path(source_, segment), O_RDONLY);
+    Piece whole = piece(Piece::Form::kSealed, {segment, 0});
+    file.read_at(0, file.size(), whole.bytes);
+    shipment.pieces.push_back(std::move(whole));
+    return;
+  }
+  if (segment < shipped_.segment) return;
+  const journal::Offset from = std::max(shipped_, journal::Offset{segment, 0});
+  journal::Offset to = from;
+  // Only whole records: a payload whose frame is not stored yet would never be sent again.
+  if (!is_final) {
+    is_final = journal::read_segment(source_, to, journal::WriterState::kMayBeAlive,
+                                     {.on_record = [](auto&) {}});
+    if (to == from) return;
+  }
+  Piece part = piece(is_final ? Piece::Form::kRawRest : Piece::Form::kRaw, from);
+  const size_t end = is_final ? std::max<size_t>(raw->size(), from.byte) : to.byte;
+  raw->read_at(from.byte, end - from.byte, part.bytes);
+  shipment.pieces.push_back(std::move(part));
+}
+
+void JournalShipper::note_arrival(const Piece& piece) {
+  bytes_shipped_ += piece.bytes.size();
+  const auto [segment, byte] = piece.offset;
+  if (piece.form == Piece::Form::kRaw) {
+    shipped_ = {segment, static_cast<uint32_t>(byte + piece.bytes.size())};
+  } else if (piece.form == Piece::Form::kRawRest) {
+    shipped_ = {segment + 1, 0};
+  } else if (piece.form == Piece::Form::kSealed) {
+    sealed_.insert(segment);
+  } else {
+    fs::remove_all(source_);
+    std::error_code others_remain;
+    fs::remove(source_.parent_path(), others_remain);
+  }
+}
+
+void ship(Destination& destination, std::span<const Consignment> journals) {
+  std::exception_ptr failure;
+  std::set<std::string> started_over;
+  std::deque<const Consignment*> waiting;
+  for (const Consignment& journal : journals) waiting.push_back(&journal);
+  while (!waiting.empty()) {
+    journal::Shipment shipment{journal::identity_of(waiting.front()->shipper->spool())};
+    std::vector<std::pair<const Consignment*, bool>> aboard;  // and whether with all that it has
+    for (; !waiting.empty() && shipment.size() < kShipmentBytes; waiting.pop_front()) {
+      const Consignment* const next = waiting.front();
       try {
-        auto header = journal::read_header(runs / run / name);
-        if (!header || header->destination.empty()) continue;
-        if (directory) header->destination = *directory;
-        const bool complete =
-            liveness(header->machine, header->process, header->start_unix_ns) == Liveness::kDead;
-        JournalShipper shipper(runs / run / name, *header);
-        shipper.ship(complete);
-        ++result.journals;
-        result.still_written += complete ? 0 : 1;
-        result.bytes += shipper.bytes_shipped();
-      } catch (const std::exception& error) {
-        result.failures.emplace_back(error.what());
+        aboard.emplace_back(next, next->shipper->collect(next->complete, shipment));
+      } catch (const std::exception&) {
+        if (!failure) failure = std::current_exception();
       }
     }
+    const auto refused =
+        shipment.pieces.empty() ? std::set<std::string>() : destination.deliver(shipment);
+    for (const auto& [journal, is_whole] : aboard) {
+      const std::string name = journal->shipper->name();
+      if (refused.contains(name)) {
+        if (!started_over.insert(name).second) fail("the destination keeps refusing {}", name);
+        journal->shipper->start_over();
+        waiting.push_back(journal);
+        continue;
+      }
+      for (const Piece& piece : shipment.pieces) {
+        if (piece.journal == name) journal->shipper->note_arrival(piece);
+      }
+      is_whole ? journal->on_arrival() : waiting.push_back(journal);
+    }
   }
-  return result;
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace stepwatch::agent

@@ -1,44 +1,50 @@
-// Carries journals from a spool to their run directory.
+// Carries journals from a spool to their destination.
 #pragma once
 
-#include "base/file.h"
-#include "journal/format.h"
-#include "journal/header.h"
+#include <functional>
+#include <span>
+
+#include "agent/destination.h"
 
 namespace stepwatch::agent {
 
-// Each byte goes to the same place in the copy as it has in the original, so shipping again, or
-// from two processes at once, doubles nothing. What has arrived for good leaves the spool.
+// Knows how much of one journal has arrived. What has arrived for good leaves the spool.
 class JournalShipper {
  public:
-  JournalShipper(fs::path journal, const journal::Header& header);
+  explicit JournalShipper(fs::path journal) : source_(std::move(journal)) {}
 
-  // Ships what is new. If the journal is `complete`, also removes it. Failures throw, and the next
-  // call goes on from there.
-  void ship(bool complete);
+  fs::path spool() const { return source_.parent_path().parent_path().parent_path(); }
+  std::string name() const { return source_.filename(); }
+
+  // Adds what has not arrived, and the end if the journal is `complete`. Returns false if the
+  // shipment filled up first.
+  bool collect(bool complete, journal::Shipment& shipment);
+
+  void note_arrival(const journal::Piece& piece);
+
+  // For a destination that lacks what it once had.
+  void start_over() { shipped_ = {}; }
 
   uint64_t bytes_shipped() const { return bytes_shipped_; }
 
  private:
-  void ship_sealed(uint32_t segment);
-  bool ship_raw(uint32_t segment, bool is_final);
+  void collect_segment(uint32_t segment, bool is_final, journal::Shipment& shipment);
+  journal::Piece piece(journal::Piece::Form form, journal::Offset offset = {}) const;
 
   fs::path source_;
-  fs::path copy_;
-  bool announced_ = false;
-  bool over_network_ = false;
   journal::Offset shipped_;
+  std::set<uint32_t> sealed_;  // that have arrived and are still here
   uint64_t bytes_shipped_ = 0;
 };
 
-struct SyncResult {
-  size_t journals = 0;
-  size_t still_written = 0;
-  uint64_t bytes = 0;
-  std::vector<std::string> failures;
+struct Consignment {
+  JournalShipper* shipper;
+  bool complete;
+  std::function<void()> on_arrival = [] {};
 };
 
-// Ships every journal in the spool to where its header says, or to `directory` if that is given.
-SyncResult sync_spool(const fs::path& spool, const std::optional<fs::path>& directory);
+// Ships all that the journals hold now, several to a shipment. Throws the first failure, after
+// doing what it can; the next call goes on from there.
+void ship(Destination& destination, std::span<const Consignment> journals);
 
 }  // namespace stepwatch::agent

@@ -5,24 +5,28 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 namespace stepwatch::agent {
 
 // Repeats work that may hang for good, on a driver or a mount. The thread is never joined, so the
-// work must own what it uses. A round that throws is skipped.
+// work must own what it uses. A round that throws is skipped. One that returns a number of
+// seconds waits for those instead of the interval.
 class Worker {
  public:
-  Worker(std::chrono::duration<double> interval, std::function<void()> work)
+  using Seconds = std::chrono::duration<double>;
+
+  Worker(Seconds interval, std::function<std::optional<double>()> work)
       : shared_(std::make_shared<Shared>()) {
     std::thread([shared = shared_, interval, work = std::move(work)] {
       std::unique_lock lock(shared->mutex);
       while (true) {
         const uint64_t asked = shared->asked;
-        const auto next = std::chrono::steady_clock::now() + interval;
+        auto next = std::chrono::steady_clock::now() + interval;
         lock.unlock();
         try {
-          work();
+          if (const auto wait = work()) next = std::chrono::steady_clock::now() + Seconds(*wait);
         } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
         }
         lock.lock();

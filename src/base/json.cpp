@@ -24,6 +24,31 @@ Json parse_json(std::string_view text) {
   return too_deep || value.is_discarded() ? Json() : value;
 }
 
+Json parse_python_json(std::string_view text) {
+  constexpr std::string_view kWords[] = {"NaN", "Infinity", "-Infinity"};
+  if (text.find("NaN") == text.npos && text.find("Infinity") == text.npos) return parse_json(text);
+  std::string quoted;
+  for (bool in_string = false; !text.empty();) {
+    const auto* const word =
+        std::ranges::find_if(kWords, [&](auto one) { return !in_string && text.starts_with(one); });
+    const bool is_word = word != std::end(kWords);
+    const std::string_view token = text.substr(0, is_word ? word->size() : text[0] == '\\' ? 2 : 1);
+    quoted.append(is_word ? "\"" : "").append(token).append(is_word ? "\"" : "");
+    in_string ^= token == "\"";
+    text.remove_prefix(token.size());
+  }
+  return parse_json(quoted);
+}
+
+std::optional<double> number_in(const Json& value) {
+  if (value.is_number()) return value.get<double>();
+  if (!value.is_string()) return std::nullopt;
+  const auto& text = value.get_ref<const std::string&>();
+  if (text == "NaN") return NAN;
+  if (text == "Infinity" || text == "-Infinity") return text[0] == '-' ? -INFINITY : INFINITY;
+  return std::nullopt;
+}
+
 Json json_number(double value) {
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";

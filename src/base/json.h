@@ -15,8 +15,14 @@ std::string to_text(const Json& value, int indent = -1);
 // Null for text that is not JSON or that nests deeper than 100 levels.
 Json parse_json(std::string_view text);
 
+// The same for what Python writes, whose bare NaN and infinities become the strings below.
+Json parse_python_json(std::string_view text);
+
 // JSON has no NaN or infinities, so they become "NaN", "Infinity" and "-Infinity".
 Json json_number(double value);
+
+// The reverse. Nothing for any other value.
+std::optional<double> number_in(const Json& value);
 
 std::string valid_utf8(std::string_view bytes);
 

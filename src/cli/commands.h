@@ -5,14 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "server/settings.h"
+
 namespace stepwatch::query {
-class Runs;
+class Reader;
 }
 
 namespace stepwatch::cli {
 
 struct Arguments {
   std::optional<std::string> dir;
+  std::optional<std::string> server;
   bool json = false;
   std::string run;
   std::vector<std::string> runs;
@@ -25,22 +28,26 @@ struct Arguments {
   std::optional<double> gpu_hour_price;
   std::optional<std::string> spool;
   std::vector<std::string> command;
+  bool once = false;
+  server::Settings serving;
 };
 
-using Command = int (*)(query::Runs&, const Arguments&);
+using Command = int (*)(query::Reader&, const Arguments&);
 
-// Opens the run directory, and reports warnings and failures.
+// Opens the run directory or server, and reports warnings and failures.
 int execute(Command command, const Arguments& arguments);
 
-int list_runs(query::Runs& runs, const Arguments& arguments);
-int show_run(query::Runs& runs, const Arguments& arguments);
-int show_metrics(query::Runs& runs, const Arguments& arguments);
-int diagnose_run(query::Runs& runs, const Arguments& arguments);
-int run_query(query::Runs& runs, const Arguments& arguments);
-int run_command(query::Runs& runs, const Arguments& arguments);
-int import_run(query::Runs& runs, const Arguments& arguments);
-int check_journals(query::Runs& runs, const Arguments& arguments);
-int sync_spool(query::Runs& runs, const Arguments& arguments);
-int remove_runs(query::Runs& runs, const Arguments& arguments);
+int list_runs(query::Reader& runs, const Arguments& arguments);
+int show_run(query::Reader& runs, const Arguments& arguments);
+int show_metrics(query::Reader& runs, const Arguments& arguments);
+int diagnose_run(query::Reader& runs, const Arguments& arguments);
+int show_top(query::Reader& runs, const Arguments& arguments);
+int serve(query::Reader& runs, const Arguments& arguments);
+int run_query(query::Reader& runs, const Arguments& arguments);
+int run_command(query::Reader& runs, const Arguments& arguments);
+int import_run(query::Reader& runs, const Arguments& arguments);
+int check_journals(query::Reader& runs, const Arguments& arguments);
+int sync_spool(query::Reader& runs, const Arguments& arguments);
+int remove_runs(query::Reader& runs, const Arguments& arguments);
 
 }  // namespace stepwatch::cli

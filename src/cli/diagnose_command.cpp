@@ -2,28 +2,15 @@
 #include "cli/commands.h"
 #include "cli/findings_text.h"
 #include "cli/terminal.h"
-#include "query/runs.h"
+#include "query/reader.h"
 
 namespace stepwatch::cli {
-namespace {
 
-std::string verdict_of(const Json& diagnosis) {
-  const Json& findings = diagnosis["findings"];
-  if (findings.empty()) {
-    return diagnosis["compared_ranks"].get<bool>()
-               ? "No findings: no rank is at fault."
-               : "No findings, but ranks could not be compared.";
-  }
-  const double slowdown = diagnosis["slowdown"];
-  return slowdown < 1.005 ? counted(findings.size(), "finding") + "."
-                          : fmt::format("{}. The run took {:.2f} times as long as it needed to.",
-                                        counted(findings.size(), "finding"), slowdown);
-}
-
-}  // namespace
-
-int diagnose_run(query::Runs& runs, const Arguments& arguments) {
-  const Json diagnosis = runs.diagnosis(arguments.run, arguments.gpu_hour_price);
+int diagnose_run(query::Reader& runs, const Arguments& arguments) {
+  query::Parameters parameters{{"run", arguments.run}};
+  if (arguments.gpu_hour_price)
+    parameters["gpu_hour_price"] = fmt::to_string(*arguments.gpu_hour_price);
+  const Json diagnosis = runs.report("diagnosis", parameters);
   if (arguments.json) {
     print_json(diagnosis);
     return 0;

@@ -40,6 +40,19 @@ void print_goodput(const Json& goodput) {
                             fmt::join(parts, ", "), format_cost(goodput)));
 }
 
+std::string verdict_of(const Json& diagnosis) {
+  const Json& findings = diagnosis["findings"];
+  if (findings.empty()) {
+    return diagnosis["compared_ranks"].get<bool>()
+               ? "No findings: no rank is at fault."
+               : "No findings, but ranks could not be compared.";
+  }
+  const double slowdown = diagnosis["slowdown"];
+  return slowdown < 1.005 ? counted(findings.size(), "finding") + "."
+                          : fmt::format("{}. The run took {:.2f} times as long as it needed to.",
+                                        counted(findings.size(), "finding"), slowdown);
+}
+
 void print_finding(const Json& finding, bool in_full) {
   print_wrapped(fmt::format("{}{}: ", in_full ? "" : "  ", finding["kind"].get<std::string>()),
                 finding["summary"].get<std::string>());

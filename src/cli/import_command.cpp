@@ -3,11 +3,11 @@
 #include "cli/terminal.h"
 #include "importers/import.h"
 #include "journal/layout.h"
-#include "query/runs.h"
+#include "query/reader.h"
 
 namespace stepwatch::cli {
 
-int import_run(query::Runs& runs, const Arguments& arguments) {
+int import_run(query::Reader& /*runs*/, const Arguments& arguments) {
   const std::string name =
       arguments.run.empty()
           ? (fs::absolute(arguments.path) / "").lexically_normal().parent_path().stem().string()
@@ -15,7 +15,7 @@ int import_run(query::Runs& runs, const Arguments& arguments) {
   const std::string project = arguments.project.value_or(
       environment("STEPWATCH_PROJECT").value_or(std::string(journal::kDefaultProject)));
   const importers::ImportResult result =
-      importers::import_file(arguments.path, runs.directory(), project, name);
+      importers::import_file(arguments.path, journal::run_directory(arguments.dir), project, name);
   if (arguments.json) {
     print_json(Json{{"project", project},
                     {"name", name},

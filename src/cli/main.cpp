@@ -7,6 +7,35 @@ namespace {
 
 constexpr int kWrongUsage = 2;
 
+void add_serving_options(CLI::App& parser, server::Settings& settings) {
+  parser.remove_option(parser.get_option("--server"));
+  parser.option_defaults()->always_capture_default();
+  parser.add_option("--host", settings.host,
+                    "The address to listen on; any but loopback needs STEPWATCH_TOKEN");
+  parser.add_option("--port", settings.port, "0 for any free one");
+  CLI::Option* certificate =
+      parser.add_option("--tls-cert", settings.certificate, "A PEM certificate chain")
+          ->check(CLI::ExistingFile);
+  parser.add_option("--tls-key", settings.private_key, "Its key, if that is in another file")
+      ->check(CLI::ExistingFile)
+      ->needs(certificate);
+  parser.add_option("--prefix", settings.prefix,
+                    "A path that a proxy leaves in front, such as /stepwatch");
+  parser
+      .add_option("--allow-host", settings.allowed_hosts,
+                  "A proxy's host name, to be served without a token")
+      ->default_str("");
+  const auto add_limit = [&](const char* name, auto& limit, const char* description) {
+    parser.add_option(name, limit, description)->check(CLI::Range(0.001, 1e9).description(""));
+  };
+  add_limit("--max-connections", settings.max_connections, "More are refused");
+  add_limit("--idle-seconds", settings.idle_seconds,
+            "How long a request's header may take to come");
+  add_limit("--sql-seconds", settings.sql_seconds, "The time that a query may take");
+  add_limit("--sql-rows", settings.sql_rows, "The rows that it may return");
+  add_limit("--sql-mib", settings.sql_mib, "The memory that it may use, and again its result");
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Telemetry for distributed training: which rank is slow, why, and what it costs.",
                "stepwatch");
@@ -20,6 +49,8 @@ int run(int argc, char** argv) {
         ->add_option("--dir", arguments.dir,
                      "The run directory; default STEPWATCH_DIR, or ./stepwatch-runs")
         ->type_name("PATH");
+    parser->add_option("--server", arguments.server, "A server instead; default STEPWATCH_SERVER")
+        ->type_name("URL");
     parser->add_flag("--json", arguments.json, "Print one JSON value");
     parser->callback([&chosen, command] { chosen = command; });
     return parser;
@@ -46,6 +77,12 @@ int run(int argc, char** argv) {
       ->add_option("QUERY", arguments.query, "One SELECT statement, or - to read it from stdin")
       ->required();
 
+  CLI::App* top = add("top", "A live view of a run, one row for each rank", show_top);
+  top->add_option("RUN", arguments.run, "Default the newest that is running");
+  top->add_flag("--once", arguments.once, "Print it once, as when the output is no terminal");
+  add_serving_options(*add("serve", "The dashboard, the API, and ingest from other nodes", serve),
+                      arguments.serving);
+
   CLI::App* runner = add("run", "Run a training command, and record it", run_command);
   runner->remove_option(runner->get_option("--json"));
   runner->add_option("--name", arguments.run,
@@ -60,6 +97,8 @@ int run(int argc, char** argv) {
   importer->add_option("PATH", arguments.path, "A file, or a folder of dumps")->required();
   importer->add_option("--name", arguments.run, "The run's name; default the file's");
   importer->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
+
+  importer->remove_option(importer->get_option("--server"));
 
   CLI::App* sync = add("sync", "Ship what is left in a spool", sync_spool);
   sync->get_option("--dir")->description("Ship there, and not to where each run was meant to go");

@@ -1,65 +1,27 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/sparkline.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "query/runs.h"
+#include "query/reader.h"
 
 namespace stepwatch::cli {
 namespace {
 
 using query::Cell;
-using query::RunView;
-using query::SeriesReader;
 
 constexpr size_t kRowsShown = 20;
 
-void print_keys(store::Store& store, const RunView& run, bool hardware) {
-  query::Table table{{"key", "last", "min", "max", "points", "lowest rank's curve"}, {}};
-  size_t hardware_keys = 0;
-  for (const std::string& key : store.keys(run.id)) {
-    if (query::is_keyed_by_time(key) != hardware) {
-      ++hardware_keys;
-      continue;
-    }
-    const query::Summary summary = SeriesReader(store, run, key).summarize();
-    if (const auto series = SeriesReader(store, run, key).next()) {
-      table.rows.push_back({key, summary.last, query::real_cell(summary.min),
-                            query::real_cell(summary.max), query::integer_cell(summary.count),
-                            sparkline(series->values)});
-    }
-  }
+void print_keys(query::Reader& runs, const std::string& run, bool hardware) {
+  const query::Table table =
+      runs.table("key-curves", {{"run", run}, {"hardware", hardware ? "1" : "0"}});
   table.rows.empty() ? print_line("The run has no metrics yet.") : print_table(table);
-  if (!hardware && hardware_keys > 0)
-    print_line(fmt::format("The key system/ lists {} hardware series.", hardware_keys));
-}
-
-void print_each_rank(store::Store& store, const RunView& run, const std::string& key) {
-  const query::Summary all = SeriesReader(store, run, key).summarize();
-  query::Table table{{"rank", "host", "points", "last", "min", "max", "mean", "curve"}, {}};
-  SeriesReader reader(store, run, key);
-  while (const auto series = reader.next()) {
-    double min = NAN;
-    double max = NAN;
-    double sum = 0;
-    double numbers = 0;
-    for (const double value : series->values) {
-      if (std::isnan(value)) continue;
-      min = std::fmin(min, value);
-      max = std::fmax(max, value);
-      sum += value;
-      ++numbers;
-    }
-    // One scale for all ranks, so that they can be compared.
-    table.rows.push_back(
-        {query::integer_cell(series->rank), series->sources.back()->header.machine.host,
-         query::integer_cell(series->size()), series->values.back(), query::real_cell(min),
-         query::real_cell(max), query::real_cell(sum / numbers),
-         std::isfinite(all.max - all.min) ? sparkline(series->values, all.min, all.max)
-                                          : sparkline(series->values)});
-  }
-  print_table(table);
+  if (hardware) return;
+  const std::vector<std::string> keys = runs.report("keys", {{"run", run}})["keys"];
+  if (const auto count = std::ranges::count_if(keys, query::is_keyed_by_time); count > 0)
+    print_line(fmt::format("The key system/ lists {} hardware series.", count));
 }
 
 void print_across_ranks(query::Table table, const std::string& key) {
@@ -94,24 +56,24 @@ void print_across_ranks(query::Table table, const std::string& key) {
 
 }  // namespace
 
-int show_metrics(query::Runs& runs, const Arguments& arguments) {
+int show_metrics(query::Reader& runs, const Arguments& arguments) {
   const std::string& run = arguments.run;
-  if (const bool hardware = arguments.key == "system/";
-      !arguments.key || (hardware && !arguments.json)) {
-    arguments.json ? print_json(runs.summaries(run))
-                   : runs.with_run(run, [&](auto& store, const RunView& view) {
-                       print_keys(store, view, hardware);
-                     });
-  } else if (!arguments.all_ranks) {
-    query::Table table = runs.across_ranks(run, *arguments.key);
-    arguments.json ? print_json(table) : print_across_ranks(std::move(table), *arguments.key);
-  } else if (arguments.json) {
-    print_json(runs.points(run, *arguments.key));
-  } else {
-    runs.with_run(run, [&](store::Store& store, const RunView& view) {
-      query::require_key(store, view, *arguments.key);
-      print_each_rank(store, view, *arguments.key);
+  if (const bool hardware = arguments.key == "system/"; !arguments.key || hardware) {
+    if (!arguments.json) return print_keys(runs, run, hardware), 0;
+    query::Table table = runs.table("summaries", {{"run", run}});
+    std::erase_if(table.rows, [&](const query::Row& row) {
+      return hardware && !query::is_keyed_by_time(std::get<std::string>(row[0]));
     });
+    print_json(table);
+    return 0;
+  }
+  const query::Parameters parameters{{"run", run}, {"key", *arguments.key}};
+  if (arguments.json) {
+    print_json(runs.table(arguments.all_ranks ? "points" : "across-ranks", parameters));
+  } else if (arguments.all_ranks) {
+    print_table(runs.table("rank-curves", parameters));
+  } else {
+    print_across_ranks(runs.table("across-ranks", parameters), *arguments.key);
   }
   return 0;
 }

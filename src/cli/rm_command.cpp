@@ -1,30 +1,16 @@
-#include <map>
-
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "query/runs.h"
+#include "query/reader.h"
 
 namespace stepwatch::cli {
 
-int remove_runs(query::Runs& runs, const Arguments& arguments) {
-  // Every name is checked before anything is deleted.
-  std::map<std::string, std::string> names_by_folder;
-  for (const std::string& run : arguments.runs) {
-    runs.with_run(run, [&](auto& /*store*/, const query::RunView& view) {
-      if (!view.latest().end_unix_ns && !arguments.force) {
-        fail("run '{}' is still running; stop it first, or pass --force", run);
-      }
-      names_by_folder[view.folder] = view.project + "/" + view.name;
-    });
+int remove_runs(query::Reader& runs, const Arguments& arguments) {
+  const std::vector<std::string> removed = runs.remove(arguments.runs, arguments.force);
+  if (arguments.json) {
+    print_json(Json{{"removed", removed}});
+  } else {
+    for (const std::string& name : removed) print_line("Removed " + name);
   }
-  runs.take_warnings();
-  Json removed = Json::array();
-  for (const auto& [folder, name] : names_by_folder) {
-    runs.remove(folder);
-    removed.push_back(name);
-    if (!arguments.json) print_line("Removed " + name);
-  }
-  if (arguments.json) print_json(Json{{"removed", removed}});
   return 0;
 }
 

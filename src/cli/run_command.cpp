@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/server_address.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "importers/python_helper.h"
@@ -58,12 +59,13 @@ void set(const char* variable, const std::optional<std::string>& value) {
 
 }  // namespace
 
-int run_command(query::Runs& /*runs*/, const Arguments& arguments) {
+int run_command(query::Reader& /*runs*/, const Arguments& arguments) {
   std::string path;
   importers::run_python_helper("stepwatch._startup", {}, [&](auto line) { path = line; });
   if (const auto earlier = environment("PYTHONPATH")) path += ":" + *earlier;
   set("PYTHONPATH", path);
   set("STEPWATCH_DIR", fs::absolute(journal::run_directory(arguments.dir)).lexically_normal());
+  set("STEPWATCH_SERVER", server_address(arguments.server));
   set("STEPWATCH_PROJECT", arguments.project);
   if (!arguments.run.empty()) {
     set("STEPWATCH_RUN", arguments.run);

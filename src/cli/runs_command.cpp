@@ -2,11 +2,11 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "query/runs.h"
+#include "query/reader.h"
 
 namespace stepwatch::cli {
 
-int list_runs(query::Runs& runs, const Arguments& arguments) {
+int list_runs(query::Reader& runs, const Arguments& arguments) {
   const std::string columns = arguments.json
                                   ? "*"
                                   : "project, name, status, world_size AS ranks, attempts, step,"
@@ -25,7 +25,7 @@ int list_runs(query::Runs& runs, const Arguments& arguments) {
     print_line(
         fmt::format("No runs in {}. Record one with stepwatch.init(), or choose another "
                     "directory with --dir or STEPWATCH_DIR.",
-                    runs.directory().string()));
+                    runs.place()));
     return 0;
   }
   for (query::Row& row : table.rows) {

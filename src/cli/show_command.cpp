@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/findings_text.h"
 #include "cli/terminal.h"
-#include "query/runs.h"
+#include "query/reader.h"
 
 namespace stepwatch::cli {
 namespace {
@@ -126,8 +126,8 @@ void print_events(const Json& events) {
 
 }  // namespace
 
-int show_run(query::Runs& runs, const Arguments& arguments) {
-  const Json run = runs.overview(arguments.run);
+int show_run(query::Reader& runs, const Arguments& arguments) {
+  const Json run = runs.report("run", {{"run", arguments.run}});
   if (arguments.json) {
     print_json(run);
     return 0;

@@ -3,11 +3,11 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "query/runs.h"
+#include "query/reader.h"
 
 namespace stepwatch::cli {
 
-int run_query(query::Runs& runs, const Arguments& arguments) {
+int run_query(query::Reader& runs, const Arguments& arguments) {
   const query::Table table =
       runs.sql(arguments.query == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {})
                                       : arguments.query);

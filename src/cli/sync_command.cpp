@@ -1,16 +1,16 @@
-#include "agent/shipper.h"
+#include "agent/spool_sync.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "query/runs.h"
+#include "query/reader.h"
 #include "recorder/run_setup.h"
 
 namespace stepwatch::cli {
 
-int sync_spool(query::Runs& /*runs*/, const Arguments& arguments) {
-  const auto given = arguments.spool ? arguments.spool : environment("STEPWATCH_SPOOL");
-  const fs::path spool = given ? fs::path(*given) : recorder::default_spool().value_or("");
-  const agent::SyncResult result = agent::sync_spool(spool, arguments.dir);
+int sync_spool(query::Reader& runs, const Arguments& arguments) {
+  const fs::path spool = arguments.spool.value_or(recorder::chosen_spool().value_or(""));
+  const agent::SyncResult result = agent::sync_spool(
+      spool, arguments.dir || arguments.server ? std::optional(runs.place()) : std::nullopt);
   if (arguments.json) {
     print_json(Json{{"spool", spool.string()},
                     {"journals", result.journals},
@@ -25,6 +25,10 @@ int sync_spool(query::Runs& /*runs*/, const Arguments& arguments) {
                     result.still_written > 0
                         ? fmt::format(" {} may still grow, and stay there.", result.still_written)
                         : ""));
+    if (result.for_other_servers > 0) {
+      print_line(fmt::format("Left for other servers than STEPWATCH_SERVER: {}.",
+                             counted(result.for_other_servers, "journal")));
+    }
   }
   return result.failures.empty() ? 0 : 1;
 }

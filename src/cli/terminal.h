@@ -1,7 +1,6 @@
 // Output for people. Everything printed through here has its control characters escaped.
 #pragma once
 
-#include <span>
 #include <string>
 
 #include "base/json.h"
@@ -29,10 +28,5 @@ std::string format_time(double unix_seconds);
 
 // Strings bare, numbers short, the rest as JSON; cut to `limit` characters.
 std::string format_value(const Json& value, size_t limit = 100);
-
-// Each character stands for the median of its share of the points, or for an outlier in it, so that
-// no spike is lost; '!' marks a NaN or an infinity. The scale runs from `low` to `high`.
-std::string sparkline(std::span<const double> values, double low, double high);
-std::string sparkline(std::span<const double> values);
 
 }  // namespace stepwatch::cli

@@ -13,6 +13,7 @@ namespace stepwatch::journal {
 inline constexpr std::string_view kRankWriter = "rank";
 inline constexpr std::string_view kAgentWriter = "agent";
 inline constexpr std::string_view kImportWriter = "import";
+inline constexpr std::string_view kRelayWriter = "relay";  // a server, for a client of mcli
 
 // Ranks are numbered below this.
 inline constexpr int kMaxWorldSize = 1 << 24;
@@ -43,7 +44,7 @@ struct Header {
   std::vector<std::string> tags;
   std::vector<std::string> ignore_keys;
   std::string max_duration;
-  std::string destination;  // the run directory, if this journal is written to a spool
+  std::string destination;  // the run directory or server, if this journal is written to a spool
   std::string source;       // a digest of the file that an importer read
 
   std::string folder_name() const;

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "journal/layout.h"
-#include "query/runs.h"
+#include "base/clock.h"
+#include "client/open.h"
 
 namespace stepwatch::python {
 namespace {
@@ -44,17 +44,21 @@ PyObject* buffer_of(const std::vector<Number>& numbers) {
                                        std::ssize(numbers) * sizeof(Number));
 }
 
-// Every function takes the directory first, and returns (result, warnings).
+// Every function takes the directory or address first, and returns (result, warnings).
 template <typename Body>
 PyObject* with_runs(PyObject* directory, Body body) {
   return guarded([&] {
-    query::Runs runs{fs::path(bytes_in(directory))};
-    const Owned result = body(runs);
-    return PyTuple_Pack(2, result.get(), list_of(runs.take_warnings(), new_text).get());
+    const auto runs = client::open(std::string(bytes_in(directory)));
+    const Owned result = body(*runs);
+    return PyTuple_Pack(2, result.get(), list_of(runs->take_warnings(), new_text).get());
   });
 }
 
 bool signal_raised() {
+  // Another thread may hold the GIL for milliseconds.
+  thread_local int64_t next_look_ns = 0;
+  if (monotonic_ns() < next_look_ns) return false;
+  next_look_ns = monotonic_ns() + kNanosPerSecond / 20;
   const PyGILState_STATE state = PyGILState_Ensure();
   const bool raised = PyErr_CheckSignals() != 0;
   PyGILState_Release(state);
@@ -66,7 +70,7 @@ PyObject* sql(PyObject* /*module*/, PyObject* arguments) {
   PyObject* text = nullptr;
   PyObject* given = nullptr;
   if (PyArg_ParseTuple(arguments, "SUO", &directory, &text, &given) == 0) return nullptr;
-  return with_runs(directory, [&](query::Runs& runs) {
+  return with_runs(directory, [&](query::Reader& runs) {
     const std::string statement(text_of(text));
     std::vector<query::Cell> parameters;
     for_each_in_list(given, [&](PyObject* item) { parameters.push_back(cell_of(item)); });
@@ -92,7 +96,7 @@ PyObject* history(PyObject* /*module*/, PyObject* arguments) {
   PyObject* name = nullptr;
   PyObject* given = nullptr;
   if (PyArg_ParseTuple(arguments, "SUO", &directory, &name, &given) == 0) return nullptr;
-  return with_runs(directory, [&](query::Runs& runs) {
+  return with_runs(directory, [&](query::Reader& runs) {
     const std::string run(text_of(name));
     std::optional<std::vector<std::string>> keys;
     if (given != Py_None) {
@@ -114,18 +118,23 @@ PyObject* diagnose(PyObject* /*module*/, PyObject* arguments) {
   PyObject* name = nullptr;
   PyObject* price = nullptr;
   if (PyArg_ParseTuple(arguments, "SUO", &directory, &name, &price) == 0) return nullptr;
-  return with_runs(directory, [&](query::Runs& runs) {
+  return with_runs(directory, [&](query::Reader& runs) {
     const std::string run(text_of(name));
     std::string json;
-    const auto gpu_hour_price =
-        PyFloat_Check(price) ? std::optional(PyFloat_AsDouble(price)) : std::nullopt;
-    without_gil([&] { json = to_text(runs.diagnosis(run, gpu_hour_price)); });
+    query::Parameters parameters{{"run", run}};
+    if (PyFloat_Check(price))
+      parameters["gpu_hour_price"] = fmt::to_string(PyFloat_AsDouble(price));
+    without_gil([&] { json = to_text(runs.report("diagnosis", parameters)); });
     return own(new_text(json));
   });
 }
 
-PyObject* default_directory(PyObject* /*module*/, PyObject* /*arguments*/) {
-  return guarded([] { return PyBytes_FromString(journal::run_directory({}).c_str()); });
+PyObject* choose_place(PyObject* /*module*/, PyObject* given) {
+  return guarded([&] {
+    const std::string place(bytes_in(given));
+    return PyBytes_FromString(
+        client::choose_place(place.empty() ? std::nullopt : std::optional(place), {}).c_str());
+  });
 }
 
 }  // namespace
@@ -133,11 +142,11 @@ PyObject* default_directory(PyObject* /*module*/, PyObject* /*arguments*/) {
 
 PyMODINIT_FUNC PyInit__reader() {  // NOLINT(bugprone-reserved-identifier)
   using namespace stepwatch::python;
-  static std::array functions{
-      PyMethodDef{"sql", sql, METH_VARARGS, nullptr},
-      PyMethodDef{"history", history, METH_VARARGS, nullptr},
-      PyMethodDef{"diagnose", diagnose, METH_VARARGS, nullptr},
-      PyMethodDef{"default_directory", default_directory, METH_NOARGS, nullptr}, PyMethodDef{}};
+  static std::array functions{PyMethodDef{"sql", sql, METH_VARARGS, nullptr},
+                              PyMethodDef{"history", history, METH_VARARGS, nullptr},
+                              PyMethodDef{"diagnose", diagnose, METH_VARARGS, nullptr},
+                              PyMethodDef{"choose_place", choose_place, METH_O, nullptr},
+                              PyMethodDef{}};
   static PyModuleDef definition{.m_base = PyModuleDef_HEAD_INIT,
                                 .m_name = "stepwatch._reader",
                                 .m_size = -1,

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/json.h"
+#include "base/server_address.h"
 #include "journal/flight_summary.h"
 #include "recorder/earlier_attempts.h"
 #include "recorder/process_hooks.h"
@@ -114,6 +115,7 @@ Options options_from(std::string_view json) {
   given.at("log_interval").get_to(options.log_interval);
   given.at("strict").get_to(options.strict);
   given.at("attach").get_to(options.attach);
+  given.at("server").get_to(options.server);
   return options;
 }
 
@@ -123,9 +125,11 @@ PyObject* open(PyObject* self, Arguments arguments) {
   const auto recorder = Recorder::open(options);
   delete std::exchange(run_of(self).recorder, new std::shared_ptr(recorder));
   const journal::Header& header = recorder->header();
-  return Py_BuildValue("NNiiyi", new_text(header.project), new_text(header.name),
+  return Py_BuildValue("NNiiyNi", new_text(header.project), new_text(header.name),
                        header.rank.value_or(0), header.world_size.value_or(1),
-                       recorder->directory().c_str(), static_cast<int>(recorder->disabled()));
+                       recorder->directory().c_str(),
+                       new_text(is_server_address(header.destination) ? header.destination : ""),
+                       static_cast<int>(recorder->disabled()));
 }
 
 PyObject* stamp(PyObject* self, Arguments arguments) {

@@ -26,14 +26,18 @@ Phase& phase_named(analysis::Timings& timings, std::string_view name) {
 void apply_device_times(store::Store& store, const RunView& run, analysis::Timings& timings) {
   std::vector<std::string> keys = store.keys(run.id);
   std::erase_if(keys, [](const std::string& key) { return !key.starts_with(kPrefix); });
-  if (keys.empty() || std::ranges::count(timings.phases, Role::kRestOfStep, &Phase::role) == 0)
+  if (keys.empty() || timings.steps.empty() ||
+      std::ranges::count(timings.phases, Role::kRestOfStep, &Phase::role) == 0)
     return;
 
   std::vector<bool> on_device(timings.ranks.size());
   Grid totals(timings.ranks.size(), timings.steps.size(), NAN);
   for (const std::string& key : keys) {
     Phase& phase = phase_named(timings, std::string_view(key).substr(kPrefix.size()));
-    SeriesReader reader(store, run, key);
+    SeriesReader reader(store, run, key,
+                        {.min_step = timings.steps.front().number,
+                         .max_step = timings.steps.back().number,
+                         .with_times = false});
     while (const auto series = reader.next()) {
       const auto found = std::ranges::find(timings.ranks, series->rank, &analysis::Rank::number);
       if (found == timings.ranks.end()) continue;

@@ -7,6 +7,7 @@
 #include "analysis/diagnose.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "query/events.h"
 #include "query/facts.h"
 #include "query/fields.h"
 #include "query/progress.h"
@@ -14,8 +15,6 @@
 
 namespace stepwatch::query {
 namespace {
-
-constexpr size_t kEventsShown = 20;
 
 double rounded(double value) { return std::round(value * 1e4) / 1e4; }
 
@@ -130,28 +129,6 @@ Json attempts_of(const RunView& run) {
   return attempts;
 }
 
-Json latest_events(store::Store& store, const RunView& run) {
-  std::vector<std::pair<store::Event, int>> events;
-  for (const Member& member : run.members) {
-    std::vector<store::Event> of_member = store.events(member.id);
-    const size_t shown = std::min(of_member.size(), kEventsShown);
-    for (store::Event& event : std::span(of_member).last(shown)) {
-      const int rank = event.about == journal::kAboutWriter ? member.rank : event.about;
-      events.emplace_back(std::move(event), rank);
-    }
-  }
-  std::ranges::stable_sort(events, {}, [](const auto& one) { return one.first.unix_ns; });
-  Json list = Json::array();
-  for (const auto& [event, rank] : std::span(events).last(std::min(events.size(), kEventsShown))) {
-    list.push_back({{"time", to_seconds(event.unix_ns)},
-                    {"rank", rank >= 0 ? Json(rank) : Json()},
-                    {"step", step_or_null(event.step)},
-                    {"name", event.name},
-                    {"data", parse_json(event.data)}});
-  }
-  return list;
-}
-
 }  // namespace
 
 Json diagnosis_of(store::Store& store, const RunView& run, std::optional<double> gpu_hour_price) {
@@ -197,10 +174,10 @@ Json overview_of(store::Store& store, const RunView& run) {
           {"config", merged_fields(store, run, journal::DocumentKind::kConfig)},
           {"facts", facts_of(store, run)},
           {"metadata", metadata_of(store, run)},
-          {"summary", summary_of(store, run)},
           {"lifecycle", attempts_of(run)},
-          {"events", latest_events(store, run)},
+          {"events", events_of(store, run, {{"limit", "20"}})["events"]},
           {"slowdown", diagnosis["slowdown"]},
+          {"compared_ranks", diagnosis["compared_ranks"]},
           {"findings", diagnosis["findings"]},
           {"goodput", diagnosis["goodput"]},
           {"notes", diagnosis["notes"]}};

@@ -9,6 +9,7 @@ namespace stepwatch::query {
 Json diagnosis_of(store::Store& store, const RunView& run,
                   std::optional<double> gpu_hour_price = {});
 
+// Without the summary, which takes long where there are many keys.
 Json overview_of(store::Store& store, const RunView& run);
 
 // Damage that was met while indexing the run, a sentence each.

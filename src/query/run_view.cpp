@@ -11,6 +11,18 @@
 namespace stepwatch::query {
 namespace {
 
+// A relay's journal ends with its server, not with the job, so only the latest says how the job is.
+void keep_only_latest_relay(std::vector<Member>& members) {
+  Member* latest = nullptr;
+  for (Member& member : members) {
+    if (member.header.writer != journal::kRelayWriter) continue;
+    Member* earlier = &member;
+    if (latest == nullptr || latest->state.last_unix_ns < member.state.last_unix_ns)
+      std::swap(earlier, latest);
+    if (earlier != nullptr) earlier->status = Status::kFinished;
+  }
+}
+
 void describe_attempt(const std::vector<Member>& members, int64_t now_unix_ns, Attempt& attempt) {
   std::ranges::sort(attempt.ranks, {}, [&](size_t i) { return members[i].rank; });
   attempt.start_unix_ns = INT64_MAX;
@@ -68,6 +80,7 @@ RunView load_run(store::Store& store, const store::RunEntry& entry) {
     run.members.push_back({std::move(journal)});
   apply_agent_reports(store, run.members);
   for (Member& member : run.members) member.status = status_of(member, run.read_at_unix_ns);
+  keep_only_latest_relay(run.members);
   run.attempts.resize(assign_attempts(run.members));
 
   // A run that was only ever attached to has nothing else to take its status from.

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "journal/check.h"
 #include "journal/layout.h"
+#include "query/questions.h"
 #include "query/report.h"
-#include "query/sql.h"
 #include "query/suggestions.h"
 
 namespace stepwatch::query {
@@ -24,11 +25,13 @@ bool may_hold(const std::string& run_folder, std::string_view run) {
 std::string full_name(const store::RunEntry& entry) { return entry.project + "/" + entry.name; }
 
 std::optional<store::RunEntry> resolve(const std::vector<store::RunEntry>& entries,
-                                       const std::string& run) {
+                                       const std::string& run,
+                                       const std::optional<std::string>& project) {
   std::vector<store::RunEntry> found;
-  std::ranges::copy_if(entries, std::back_inserter(found),
-                       [&](auto& one) { return full_name(one) == run; });
-  if (found.empty()) {
+  std::ranges::copy_if(entries, std::back_inserter(found), [&](auto& one) {
+    return project ? one.project == *project && one.name == run : full_name(one) == run;
+  });
+  if (found.empty() && !project) {
     std::ranges::copy_if(entries, std::back_inserter(found),
                          [&](auto& one) { return one.name == run; });
   }
@@ -40,14 +43,24 @@ std::optional<store::RunEntry> resolve(const std::vector<store::RunEntry>& entri
   return found.empty() ? std::nullopt : std::optional(found[0]);
 }
 
+void limit_points(store::Store& store, const RunView& run, const std::vector<std::string>& keys,
+                  size_t most) {
+  if (most == SIZE_MAX) return;
+  uint64_t points = 0;
+  for (const std::string& key : keys) points += SeriesReader(store, run, key).summarize().count;
+  if (points > most)
+    fail("that is {} points, and the limit is {}; ask for fewer keys, or for a part with SQL",
+         points, most);
+}
+
 }  // namespace
 
-void Runs::with_run(const std::string& run,
-                    const std::function<void(store::Store&, const RunView&)>& reader) {
+void Runs::with_run(const std::string& run, const Visit& visit,
+                    const std::optional<std::string>& project) {
   bool found = false;
   store_.read([&](const std::string& folder) { return may_hold(folder, run); },
               [&] {
-                const auto entry = resolve(store_.runs(), run);
+                const auto entry = resolve(store_.runs(), run, project);
                 for (const store::Unreadable& unreadable : store_.unreadable()) {
                   if (!entry || unreadable.run_folder == entry->folder)
                     throw Error(unreadable.reason);
@@ -56,7 +69,7 @@ void Runs::with_run(const std::string& run,
                 if (!found) return;
                 const RunView view = load_run(store_, *entry);
                 for (std::string& damage : damage_in(view)) warn(std::move(damage));
-                reader(store_, view);
+                visit(store_, view);
               });
   if (!found) fail_unknown_run(run);
 }
@@ -71,84 +84,75 @@ void Runs::fail_unknown_run(const std::string& run) {
   });
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
-  fail("no run '{}' in {}{}", run, directory().string(),
-       names.empty() ? ", which has no runs; choose the directory with --dir or STEPWATCH_DIR"
-                     : suggest(run, names));
+  throw NotFound(fmt::format(
+      "no run '{}' in {}{}", run, directory().string(),
+      names.empty() ? ", which has no runs; choose the directory with --dir or STEPWATCH_DIR"
+                    : suggest(run, names)));
 }
 
-void require_key(store::Store& store, const RunView& run, const std::string& key) {
-  const std::vector<std::string> keys = store.keys(run.id);
-  if (!std::ranges::binary_search(keys, key)) {
-    fail("run '{}' has no key '{}'{}", run.name, key, suggest(key, keys));
-  }
-}
-
-void Runs::warn(std::string warning) {
-  constexpr size_t kMaxWarnings = 10;
-  if (warnings_.size() < kMaxWarnings && std::ranges::count(warnings_, warning) == 0) {
-    warnings_.push_back(std::move(warning));
-  }
+void Runs::with_all(const std::function<void(store::Store&)>& visit) {
+  store_.read(every_run, [&] {
+    for (const store::Unreadable& unreadable : store_.unreadable()) warn(unreadable.reason);
+    for (std::string& damage : store_.damage()) warn(std::move(damage));
+    visit(store_);
+  });
 }
 
 Table Runs::sql(const std::string& query, const std::vector<Cell>& parameters,
                 const std::function<bool()>& interrupted) {
   Table table;
-  store_.read(every_run, [&] {
-    for (const store::Unreadable& unreadable : store_.unreadable()) warn(unreadable.reason);
-    for (std::string& damage : store_.damage()) warn(std::move(damage));
-    table = run_sql(store_, query, parameters, interrupted);
-  });
+  with_all([&](auto& store) { table = run_sql(store, query, parameters, interrupted, limits_); });
   return table;
 }
 
-void Runs::remove(const std::string& run_folder) {
-  journal::remove_run(directory(), run_folder);
-  store_.read([&](const std::string& folder) { return folder == run_folder; }, [] {});
+Json Runs::report(const std::string& question, const Parameters& parameters) {
+  Json answer;
+  with_run(
+      parameters.required("run"),
+      [&](auto& store, auto& view) { answer = reports().at(question)(store, view, parameters); },
+      parameters.text("project"));
+  return answer;
 }
 
-Json Runs::overview(const std::string& run) {
-  Json overview;
-  with_run(run, [&](auto& store, const RunView& view) { overview = overview_of(store, view); });
-  return overview;
+Table Runs::table(const std::string& question, const Parameters& parameters) {
+  Table answer;
+  with_run(
+      parameters.required("run"),
+      [&](auto& store, auto& view) {
+        if (question == "points")
+          limit_points(store, view, {parameters.required("key")}, limits_.rows);
+        answer = tables().at(question)(store, view, parameters);
+      },
+      parameters.text("project"));
+  return answer;
 }
 
-Json Runs::diagnosis(const std::string& run, std::optional<double> gpu_hour_price) {
-  if (gpu_hour_price && !(*gpu_hour_price >= 0 && std::isfinite(*gpu_hour_price)))
-    fail("a price is a number, 0 or more");
-  Json diagnosis;
-  with_run(run, [&](auto& store, const RunView& view) {
-    diagnosis = diagnosis_of(store, view, gpu_hour_price);
-  });
-  return diagnosis;
+Json Runs::check(const std::vector<std::string>& runs) {
+  std::vector<std::string> folders;
+  for (const std::string& run : runs)
+    with_run(run, [&](auto& /*store*/, const RunView& view) { folders.push_back(view.folder); });
+  take_warnings();
+  if (runs.empty()) folders = list_folder(journal::runs_folder(directory()));
+  return journal::check_runs(directory(), folders);
 }
 
-Table Runs::summaries(const std::string& run) {
-  Table table;
-  with_run(run, [&](auto& store, const RunView& view) {
-    table = run_sql(store,
-                    "SELECT key, last, min, max, count, is_nan, best, unit, description"
-                    " FROM summaries WHERE project = ? AND run = ?",
-                    {view.project, view.name});
-  });
-  return table;
-}
-
-Table Runs::across_ranks(const std::string& run, const std::string& key) {
-  Table table;
-  with_run(run, [&](auto& store, const RunView& view) {
-    require_key(store, view, key);
-    table = combine_ranks(store, view, key);
-  });
-  return table;
-}
-
-Table Runs::points(const std::string& run, const std::string& key) {
-  Table table;
-  with_run(run, [&](auto& store, const RunView& view) {
-    require_key(store, view, key);
-    table = list_points(store, view, key);
-  });
-  return table;
+std::vector<std::string> Runs::remove(const std::vector<std::string>& runs, bool force) {
+  std::map<std::string, std::string> names_by_folder;
+  for (const std::string& run : runs) {
+    with_run(run, [&](auto& /*store*/, const RunView& view) {
+      if (!view.latest().end_unix_ns && !force)
+        fail("run '{}' is still running; stop it first, or pass --force", run);
+      names_by_folder[view.folder] = full_name(view);
+    });
+  }
+  take_warnings();
+  std::vector<std::string> names;
+  for (const auto& [folder, name] : names_by_folder) {
+    journal::remove_run(directory(), folder);
+    names.push_back(name);
+  }
+  store_.read([&](const std::string& folder) { return names_by_folder.contains(folder); }, [] {});
+  return names;
 }
 
 History Runs::history(const std::string& run, std::optional<std::vector<std::string>>& keys) {
@@ -167,6 +171,7 @@ History Runs::history(const std::string& run, std::optional<std::vector<std::str
       warn(fmt::format("run '{}' has no key '{}'{}", view.name, keys->front(),
                        suggest(keys->front(), known)));
     }
+    limit_points(store, view, *keys, limits_.history_points);
     history = read_history(store, view, *keys);
   });
   return history;

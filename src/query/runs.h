@@ -1,53 +1,39 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "base/json.h"
-#include "query/across_ranks.h"
-#include "query/table.h"
+#include "query/reader.h"
+#include "query/sql.h"
 
 namespace stepwatch::query {
 
-// Everything that the command line and Python ask of a run directory. Each call first catches up
-// with the journals that it needs. A run is given as `name` or `project/name`. Throws Error.
-class Runs {
+// A run directory. Each call first catches up with the journals that it needs.
+class Runs final : public Reader {
  public:
-  explicit Runs(fs::path directory) : store_(std::move(directory)) {}
+  using Visit = std::function<void(store::Store&, const RunView&)>;
+
+  explicit Runs(fs::path directory, store::Store::AwaitIndex await_index = {}, Limits limits = {})
+      : store_(std::move(directory), std::move(await_index)), limits_(limits) {}
 
   const fs::path& directory() const { return store_.directory(); }
 
+  std::string place() const override { return directory(); }
   Table sql(const std::string& query, const std::vector<Cell>& parameters = {},
-            const std::function<bool()>& interrupted = {});
+            const std::function<bool()>& interrupted = {}) override;
+  Json report(const std::string& question, const Parameters& parameters) override;
+  Table table(const std::string& question, const Parameters& parameters) override;
+  History history(const std::string& run, std::optional<std::vector<std::string>>& keys) override;
+  Json check(const std::vector<std::string>& runs) override;
+  std::vector<std::string> remove(const std::vector<std::string>& runs, bool force) override;
 
-  Json overview(const std::string& run);
-  Json diagnosis(const std::string& run, std::optional<double> gpu_hour_price = {});
-  Table summaries(const std::string& run);
-  Table across_ranks(const std::string& run, const std::string& key);
-  Table points(const std::string& run, const std::string& key);
-  // Without `keys`, all that the job logged; they are then filled in.
-  History history(const std::string& run, std::optional<std::vector<std::string>>& keys);
-
-  // Calls `reader` within one state of the index.
-  void with_run(const std::string& run,
-                const std::function<void(store::Store&, const RunView&)>& reader);
-
-  // Deletes the journals, and what the index holds of them.
-  void remove(const std::string& run_folder);
-
-  // Journals that the calls so far had to skip, in whole or in part. Each is returned once.
-  std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
+  // Both call back within one state of the index. With a `project`, `run` is only the name.
+  void with_run(const std::string& run, const Visit& visit,
+                const std::optional<std::string>& project = {});
+  void with_all(const std::function<void(store::Store&)>& visit);
 
  private:
-  void warn(std::string warning);
   [[noreturn]] void fail_unknown_run(const std::string& run);
 
   store::Store store_;
-  std::vector<std::string> warnings_;
+  Limits limits_;
 };
-
-// Throws an Error that suggests the nearest keys.
-void require_key(store::Store& store, const RunView& run, const std::string& key);
 
 }  // namespace stepwatch::query

@@ -33,7 +33,7 @@ Series sort_points(const Series& points, const std::vector<Precedence>& preceden
   std::ranges::stable_sort(order, {}, [&](size_t i) {
     return std::tuple(axis[i], points.sources[i], precedence[i].order);
   });
-  Series sorted{.rank = points.rank};
+  Series sorted{.rank = points.rank, .host = points.host};
   for (const size_t i : order) {
     const bool repeats = !keep_repeats && sorted.size() > 0 && points.steps[i] != kAbsent &&
                          sorted.steps.back() == points.steps[i];
@@ -127,26 +127,76 @@ bool SeriesReader::is_in_order(const std::vector<Piece>& pieces) const {
 
 Series SeriesReader::read(const Owner& owner, const std::vector<Piece>& pieces) {
   const bool in_order = is_in_order(pieces);
-  Series series{.rank = owner.is_host ? std::nullopt : std::optional(owner.rank)};
+  Series series{.rank = owner.is_host ? std::nullopt : std::optional(owner.rank),
+                .host = owner.host};
   std::vector<Precedence> precedence;
   for (const Piece& piece : pieces) {
     const store::BlockInfo& block = piece.chunk.block;
     const int64_t last_step = last_current_step(piece);
     if (block.min_step > last_step || block.max_step < filter_.min_step) continue;
-    const auto axes = store_.axes(block, in_order ? store::kOrderAxis : store::kAxisCount);
+    if (in_order) {
+      append_in_order(piece, series);
+      continue;
+    }
+    const auto axes = store_.axes(block);
     const journal::Column words = store_.words(piece.chunk);
     for (size_t i = 0; i < block.rows; ++i) {
       const auto step = static_cast<int64_t>(axes[store::kStepAxis][i]);
       if (step < filter_.min_step || step > last_step) continue;
       append_point(series, step, static_cast<int64_t>(axes[store::kTimeAxis][i]),
                    store::value_of(block.kind, words[i]), piece.source);
-      if (!in_order) {
-        precedence.push_back({axes[store::kOrderAxis][i], block.kind != store::BlockKind::kPoints});
-      }
+      precedence.push_back({axes[store::kOrderAxis][i], block.kind != store::BlockKind::kPoints});
     }
   }
   if (in_order) return series;
   return sort_points(series, precedence, by_time_, by_time_ || filter_.with_superseded);
+}
+
+void SeriesReader::append_in_order(const Piece& piece, Series& series) {
+  const store::BlockInfo& block = piece.chunk.block;
+  std::vector<journal::Column> axes(1, journal::Column(block.rows));
+  if (!filter_.with_times && block.is_consecutive()) {
+    std::iota(axes[0].begin(), axes[0].end(), static_cast<uint64_t>(block.min_step));
+  } else {
+    axes = store_.axes(block, filter_.with_times ? store::kOrderAxis : store::kTimeAxis);
+  }
+  const journal::Column& steps = axes[store::kStepAxis];
+  const auto as_step = [](uint64_t word) { return static_cast<int64_t>(word); };
+  const auto first = std::ranges::lower_bound(steps, filter_.min_step, {}, as_step) - steps.begin();
+  const auto last =
+      std::ranges::upper_bound(steps, last_current_step(piece), {}, as_step) - steps.begin();
+  if (first >= last) return;
+  series.steps.insert(series.steps.end(), steps.begin() + first, steps.begin() + last);
+  const journal::Column words = store_.words(piece.chunk);
+  series.values.resize(series.size());
+  std::transform(words.begin() + first, words.begin() + last, series.values.end() - (last - first),
+                 [&](uint64_t word) { return store::value_of(block.kind, word); });
+  if (!filter_.with_times) return;
+  const journal::Column& times = axes[store::kTimeAxis];
+  series.unix_ns.insert(series.unix_ns.end(), times.begin() + first, times.begin() + last);
+  series.sources.resize(series.size(), piece.source);
+}
+
+std::pair<int64_t, int64_t> SeriesReader::step_extent() {
+  std::pair extent(INT64_MAX, INT64_MIN);
+  for (const auto& [owner, pieces] : pieces_) {
+    for (const Piece& piece : pieces) {
+      const store::BlockInfo& block = piece.chunk.block;
+      const int64_t last = std::min(block.max_step, last_current_step(piece));
+      if (block.min_step > last || last == kAbsent) continue;
+      int64_t first = block.min_step;
+      if (first == kAbsent) {
+        first = last;
+        for (const auto axes = store_.axes(block, 1);
+             const uint64_t word : axes[store::kStepAxis]) {
+          if (const auto step = static_cast<int64_t>(word); step != kAbsent)
+            first = std::min(first, step);
+        }
+      }
+      extent = {std::min(extent.first, first), std::max(extent.second, last)};
+    }
+  }
+  return extent;
 }
 
 std::optional<Series> SeriesReader::next() {

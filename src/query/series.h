@@ -19,6 +19,7 @@ inline bool is_logged_by_job(std::string_view key) {
 // Ascending by step, or by time for `system/` keys.
 struct Series {
   std::optional<int> rank;  // none for a host's series
+  std::string host{};       // of a host's series
   std::vector<int64_t> steps;
   std::vector<int64_t> unix_ns;
   std::vector<double> values;
@@ -32,6 +33,7 @@ struct SeriesFilter {
   std::optional<int64_t> rank{};
   int64_t min_step = INT64_MIN;
   int64_t max_step = INT64_MAX;
+  bool with_times = true;  // if not, `unix_ns` and `sources` may be left empty
 };
 
 struct Summary {
@@ -49,6 +51,9 @@ class SeriesReader {
 
   // Ascending by rank, then the hosts. Never an empty series.
   std::optional<Series> next();
+
+  // No current point that has a step lies outside it.
+  std::pair<int64_t, int64_t> step_extent();
 
   // Of all that `next` has not returned. Decodes only chunks whose stored range will not do.
   Summary summarize();
@@ -69,6 +74,7 @@ class SeriesReader {
   void find_cutoffs(const RunView& run);
   int64_t last_current_step(const Piece& piece) const;
   bool is_in_order(const std::vector<Piece>& pieces) const;
+  void append_in_order(const Piece& piece, Series& series);
   Series read(const Owner& owner, const std::vector<Piece>& pieces);
 
   store::Store& store_;

@@ -9,7 +9,6 @@
 namespace stepwatch::query {
 namespace {
 
-constexpr size_t kMaxResultBytes = size_t{4} << 30;
 constexpr int kMaxValueBytes = 256 << 20;
 constexpr const char* kReadOnly = "SQL is read-only: only SELECT is allowed";
 
@@ -94,12 +93,10 @@ void bind(store::Query& query, int count, const std::vector<Cell>& parameters) {
   }
 }
 
-}  // namespace
-
-Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cell>& parameters,
-              const std::function<bool()>& interrupted) {
-  constexpr int kInstructionsBetweenPolls = 500'000;
-  SqlContext context{Catalog(store)};
+Table execute(store::Store& store, const std::string& sql, const std::vector<Cell>& parameters,
+              const std::function<bool()>& interrupted, const Limits& limits) {
+  constexpr int kInstructionsBetweenPolls = 1000;
+  SqlContext context{Catalog(store, interrupted)};
   store::Database database(":memory:");
   sqlite3* const connection = database.handle();
   register_views(connection, context);
@@ -114,8 +111,9 @@ Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cel
   // Otherwise a misspelt "column" is silently a string.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
   sqlite3_set_authorizer(connection, authorize, nullptr);
-  std::function<bool()> poll = interrupted;
-  if (poll) {
+  // An aggregate that has run out of memory says so only at its end.
+  std::function<bool()> poll = [&] { return SqlMemoryCap::was_reached() || interrupted(); };
+  if (interrupted) {
     sqlite3_progress_handler(
         connection, kInstructionsBetweenPolls,
         [](void* data) { return (*static_cast<std::function<bool()>*>(data))() ? 1 : 0; }, &poll);
@@ -136,14 +134,27 @@ Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cel
       bytes += sizeof(Cell) + (text != nullptr ? text->size() : 0);
     }
     bytes += 2 * sizeof(Row);
-    if (bytes > kMaxResultBytes) {
-      fail("SQL: the result is larger than {} GiB; aggregate it, or add a LIMIT",
-           kMaxResultBytes >> 30);
+    if (table.rows.size() > limits.rows)
+      fail("SQL: the result has more than {} rows; aggregate it, or add a LIMIT", limits.rows);
+    if (bytes > limits.result_bytes) {
+      fail("SQL: the result is larger than {} MiB; aggregate it, or add a LIMIT",
+           limits.result_bytes >> 20);
     }
   }
   if (context.failure) std::rethrow_exception(context.failure);
   if (result != SQLITE_DONE) throw Error(explain(connection));
   return table;
+}
+
+}  // namespace
+
+Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cell>& parameters,
+              const std::function<bool()>& interrupted, const Limits& limits) try {
+  const SqlMemoryCap cap(limits.sql_memory_bytes);
+  return execute(store, sql, parameters, interrupted, limits);
+} catch (const Error&) {
+  if (!SqlMemoryCap::was_reached()) throw;
+  fail("SQL: the query needs more than {} MiB of memory", limits.sql_memory_bytes >> 20);
 }
 
 }  // namespace stepwatch::query

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "query/limits.h"
 #include "query/table.h"
 #include "store/store.h"
 
@@ -11,6 +12,6 @@ namespace stepwatch::query {
 // Runs one SELECT on a connection that has the views and nothing else: no file, and not the index.
 // `interrupted` is polled, and stops the statement by returning true. Throws Error.
 Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cell>& parameters = {},
-              const std::function<bool()>& interrupted = {});
+              const std::function<bool()>& interrupted = {}, const Limits& limits = {});
 
 }  // namespace stepwatch::query

@@ -9,6 +9,7 @@ namespace stepwatch::query {
 namespace {
 
 constexpr int64_t kSilenceNs = 60 * kNanosPerSecond;
+constexpr int64_t kRelaySilenceNs = 1800 * kNanosPerSecond;
 constexpr int64_t kClockAllowanceNs = 900 * kNanosPerSecond;
 
 // By the reader's clock alone where it has watched the journal. On first sight there is only the
@@ -46,6 +47,9 @@ Status status_of(const Member& member, int64_t now_unix_ns) {
            : state.end->outcome == journal::Outcome::kTerminated ? Status::kTerminated
                                                                  : Status::kFailed;
   }
+  // mcli's clients have no heartbeat, and send once a minute at best.
+  if (member.header.writer == journal::kRelayWriter)
+    return now_unix_ns - state.last_unix_ns > kRelaySilenceNs ? Status::kLost : Status::kRunning;
   const bool signalled = state.signal && state.last_unix_ns - kSilenceNs < state.signal->unix_ns;
   if (state.writer_gone || member.seen.died_unix_ns)
     return signalled ? Status::kTerminated : Status::kKilled;

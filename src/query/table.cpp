@@ -1,24 +1,13 @@
 #include "query/table.h"
 
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "journal/format.h"
+#include "query/wire.h"
 
 namespace stepwatch::query {
-namespace {
-
-std::string json_of(const Cell& cell) {
-  if (const auto* integer = std::get_if<int64_t>(&cell)) return fmt::to_string(*integer);
-  if (const auto* real = std::get_if<double>(&cell)) return to_text(json_number(*real));
-  if (const auto* text = std::get_if<std::string>(&cell)) return to_text(*text);
-  return "null";
-}
-
-}  // namespace
 
 Cell real_cell(double value) { return std::isnan(value) ? Cell() : value; }
 
@@ -33,7 +22,7 @@ std::string to_json_text(const Table& table) {
   for (const Row& row : table.rows) {
     text += text.size() > 1 ? ",\n{" : "{";
     for (size_t i = 0; i < row.size(); ++i) {
-      text.append(i > 0 ? "," : "").append(keys[i]).append(json_of(row[i]));
+      text.append(i > 0 ? "," : "").append(keys[i]).append(to_text(json_of(row[i])));
     }
     text += '}';
   }

@@ -35,7 +35,9 @@ bool is_measured(uint64_t ns) { return static_cast<int64_t>(ns) >= 0; }
 
 class Loader {
  public:
-  Loader(store::Store& store, const RunView& run) : store_(store) { find_sources(run); }
+  Loader(store::Store& store, const RunView& run, StepRange range) : store_(store), range_(range) {
+    find_sources(run);
+  }
 
   analysis::Timings load() {
     find_steps();
@@ -98,13 +100,11 @@ class Loader {
     for (const Source& source : sources_) {
       first_steps.insert(source.member->state.first_step);
       for (const store::BlockInfo& block : source.blocks) {
-        if (block.kind != BlockKind::kStep) continue;
+        if (block.kind != BlockKind::kStep || block.max_step < range_.first ||
+            block.min_step > range_.last)
+          continue;
         // Most ranks have the same runs of consecutive steps, which need be read only once.
-        const bool consecutive =
-            block.rising &&
-            static_cast<uint64_t>(block.max_step) - static_cast<uint64_t>(block.min_step) + 1 ==
-                block.rows;
-        if (consecutive &&
+        if (block.is_consecutive() &&
             !whole_ranges.emplace(block.min_step, block.max_step, source.last_current_step)
                  .second) {
           continue;
@@ -113,7 +113,7 @@ class Loader {
         for (const auto axes = store_.axes(block, 1);
              const uint64_t word : axes[store::kStepAxis]) {
           const auto step = static_cast<int64_t>(word);
-          if (step <= source.last_current_step &&
+          if (step >= range_.first && step <= std::min(source.last_current_step, range_.last) &&
               !std::binary_search(step_numbers_.begin(), step_numbers_.begin() + known, step)) {
             step_numbers_.push_back(step);
           }
@@ -124,7 +124,8 @@ class Loader {
         step_numbers_.erase(std::ranges::unique(step_numbers_).begin(), step_numbers_.end());
       }
     }
-    const size_t most = kMaxCells / std::max<size_t>(timings_.ranks.size(), 1);
+    const size_t most =
+        std::min(range_.most, kMaxCells / std::max<size_t>(timings_.ranks.size(), 1));
     if (step_numbers_.size() > most) {
       step_numbers_.erase(step_numbers_.begin(),
                           step_numbers_.end() - static_cast<ptrdiff_t>(most));
@@ -198,7 +199,9 @@ class Loader {
   }
 
   void load_block(const Source& source, const store::BlockInfo& block) {
-    if (step_numbers_.empty() || block.max_step < step_numbers_.front()) return;
+    if (step_numbers_.empty() || block.max_step < step_numbers_.front() ||
+        block.min_step > step_numbers_.back())
+      return;
     const auto axes = store_.axes(block, store::kOrderAxis);
     const auto details = store_.span_details(block);
     const Column wall_ns = store_.span_wall_ns(block);
@@ -277,6 +280,7 @@ class Loader {
   }
 
   store::Store& store_;
+  StepRange range_;
   std::vector<Source> sources_;
   bool has_stages_ = false;
   size_t latest_step_ = 0;
@@ -290,8 +294,8 @@ class Loader {
 
 }  // namespace
 
-analysis::Timings load_timings(store::Store& store, const RunView& run) {
-  analysis::Timings timings = Loader(store, run).load();
+analysis::Timings load_timings(store::Store& store, const RunView& run, StepRange range) {
+  analysis::Timings timings = Loader(store, run, range).load();
   apply_device_times(store, run, timings);
   return timings;
 }

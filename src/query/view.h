@@ -26,7 +26,9 @@ struct Request {
 // The runs that one statement reads, each loaded once.
 class Catalog {
  public:
-  explicit Catalog(store::Store& store) : store_(store), entries_(store.runs()) {}
+  // A statement that does much for each run is interrupted between runs.
+  Catalog(store::Store& store, std::function<bool()> interrupted)
+      : store_(store), interrupted_(std::move(interrupted)), entries_(store.runs()) {}
 
   store::Store& store() { return store_; }
   std::vector<const store::RunEntry*> matching(const Request& request) const;
@@ -35,6 +37,7 @@ class Catalog {
 
  private:
   store::Store& store_;
+  std::function<bool()> interrupted_;
   std::vector<store::RunEntry> entries_;
   std::map<int64_t, RunView> loaded_;
 };

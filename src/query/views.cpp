@@ -1,10 +1,12 @@
 #include <algorithm>
 
+#include "base/error.h"
 #include "query/facts.h"
 #include "query/fields.h"
 #include "query/report.h"
 #include "query/series.h"
 #include "query/view.h"
+#include "query/wire.h"
 
 namespace stepwatch::query {
 namespace {
@@ -189,14 +191,6 @@ RowList list_findings(Catalog& catalog, const RunView& run, const Request& /*req
   return rows;
 }
 
-Cell cell_of(const Json& value) {
-  if (value.is_null()) return {};
-  if (value.is_boolean()) return integer_cell(value.get<bool>());
-  if (value.is_number_float()) return value.get<double>();
-  if (value.is_number()) return value.get<int64_t>();
-  return value.is_string() ? value.get<std::string>() : to_text(value);
-}
-
 RowList list_facts(Catalog& catalog, const RunView& run, const Request& /*request*/) {
   const Json facts = facts_of(catalog.store(), run);
   Row row;
@@ -247,6 +241,7 @@ std::vector<const store::RunEntry*> Catalog::matching(const Request& request) co
 }
 
 const RunView& Catalog::run(const store::RunEntry& entry) {
+  if (interrupted_ && interrupted_()) fail("SQL: interrupted");
   if (!loaded_.contains(entry.id)) loaded_.emplace(entry.id, load_run(store_, entry));
   return loaded_.at(entry.id);
 }

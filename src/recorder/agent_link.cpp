@@ -71,21 +71,28 @@ AgentLink::Request AgentLink::poll() {
   char byte = 0;
   const ssize_t size = ::recv(socket_, &byte, 1, MSG_DONTWAIT | MSG_PEEK);
   if (size == 0 || (size < 0 && errno != EAGAIN)) reconnect();
+  if (size == 1 && byte == protocol::kFailure) {
+    const ssize_t length = ::recv(socket_, failure_.data(), failure_.size() - 1, MSG_DONTWAIT);
+    failure_[std::max<ssize_t>(length, 0)] = '\0';
+    notice(fmt::format("warning: this run is not being delivered{}; it is kept in {}", reason(),
+                       directory_.string()));
+  }
   if (size != 1 || byte != protocol::kDumpStack) return Request::kNone;
   ::recv(socket_, &byte, 1, MSG_DONTWAIT);
   return Request::kStack;
 }
 
-bool AgentLink::ask_and_wait(char request, std::chrono::milliseconds deadline) const {
+bool AgentLink::ask_and_wait(char request, std::chrono::milliseconds deadline) {
   const int socket = socket_;
   if (socket < 0 || !protocol::send_byte(socket, request)) return false;
   const int64_t end_ns = monotonic_ns() + std::chrono::nanoseconds(deadline).count();
   for (int64_t left_ns = 0; (left_ns = end_ns - monotonic_ns()) > 0;) {
     pollfd waiting{.fd = socket, .events = POLLIN, .revents = 0};
     if (::poll(&waiting, 1, static_cast<int>(left_ns / 1'000'000) + 1) != 1) continue;
-    char byte = 0;
-    const ssize_t size = ::recv(socket, &byte, 1, MSG_DONTWAIT);
-    if (size == 1 && byte == protocol::kDelivered) return true;
+    decltype(failure_) packet{};
+    const ssize_t size = ::recv(socket, packet.data(), packet.size() - 1, MSG_DONTWAIT);
+    if (packet[0] == protocol::kDelivered) return true;
+    if (packet[0] == protocol::kFailure && request == protocol::kGoodbye) failure_ = packet;
     if (size == 0 || (size < 0 && errno != EAGAIN)) return false;
   }
   return false;
@@ -104,14 +111,22 @@ void AgentLink::say_goodbye() {
   }
   if (!delivered && spooled_) {
     notice(fmt::format(
-        "warning: part of this run is undelivered; ship it with: stepwatch sync --spool {}",
-        shell_word(directory_.string())));
+        "warning: part of this run is undelivered{}; ship it with: stepwatch sync --spool {}",
+        reason(), shell_word(directory_.string())));
   }
   given_up_ = true;
   disconnect();
 }
 
-void AgentLink::await_delivery_in_handler() const {
+std::string AgentLink::reason() const {
+  return failure_[0] == '\0' ? "" : fmt::format(" ({})", printable(&failure_[1]));
+}
+
+void AgentLink::hurry() const {
+  if (spooled_) protocol::send_byte(socket_, protocol::kHurry);
+}
+
+void AgentLink::await_delivery_in_handler() {
   if (spooled_) ask_and_wait(protocol::kShipNow, kGoodbyeDeadline);
 }
 

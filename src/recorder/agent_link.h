@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -7,6 +8,7 @@
 
 #include "base/file.h"
 #include "journal/header.h"
+#include "recorder/agent_protocol.h"
 
 namespace stepwatch::recorder {
 
@@ -30,11 +32,14 @@ class AgentLink {
   // Replaces an agent that has died. Does not wait for the agent.
   Request poll();
 
+  // Asks for a shipment now, and does not wait for it.
+  void hurry() const;
+
   // Waits until the journal is delivered, or says on stderr that it is not.
   void say_goodbye();
 
   // For a process that a signal is about to end: a scheduler may kill the agent with it.
-  void await_delivery_in_handler() const;
+  void await_delivery_in_handler();
 
   // Closes a forked child's copy of the socket, and takes no lock.
   void abandon_in_child();
@@ -42,7 +47,8 @@ class AgentLink {
  private:
   void reconnect();
   void disconnect();
-  bool ask_and_wait(char request, std::chrono::milliseconds deadline) const;
+  bool ask_and_wait(char request, std::chrono::milliseconds deadline);
+  std::string reason() const;
 
   const fs::path directory_;
   const bool spooled_;
@@ -50,6 +56,7 @@ class AgentLink {
   const std::string greeting_;
   std::mutex mutex_;
   std::atomic<int> socket_{-1};
+  std::array<char, protocol::kMaxFailureBytes + 1> failure_{};  // the latest such packet
   int failures_in_a_row_ = 0;
   std::chrono::steady_clock::time_point connected_at_;
   bool given_up_ = !agent_is_wanted();

@@ -1,10 +1,12 @@
 // How a rank and its node's agent talk, over an abstract Unix socket that is named after the run.
 // A rank's first packet is a JSON object: its journal's `header`, the `directory` that it writes
-// to, and its `log_interval`. All other packets are one byte.
+// to, and its `log_interval`. All other packets but kFailure are one byte.
 #pragma once
 
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include <string>
 
 namespace stepwatch::recorder::protocol {
 
@@ -12,16 +14,24 @@ namespace stepwatch::recorder::protocol {
 inline constexpr int kListenerDescriptor = 3;
 inline constexpr size_t kMaxPacketBytes = 200'000;
 
-// From a rank. The agent answers both with kDelivered.
+// From a rank. The agent answers the first two with kDelivered.
 inline constexpr char kGoodbye = 'B';  // its journal is complete
 inline constexpr char kShipNow = 'S';
+inline constexpr char kHurry = 'H';  // the same, with no answer
 
 // From the agent.
+inline constexpr char kFailure = 'F';  // followed by why shipping fails
+inline constexpr size_t kMaxFailureBytes = 400;
 inline constexpr char kDelivered = 'D';
 inline constexpr char kDumpStack = 'T';
 
 inline bool send_byte(int socket, char byte) {
   return ::send(socket, &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+}
+
+inline void send_failure(int socket, const std::string& reason) {
+  const std::string packet = kFailure + reason.substr(0, kMaxFailureBytes - 1);
+  ::send(socket, packet.data(), packet.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 // Anyone can reach an abstract socket, so both ends check.

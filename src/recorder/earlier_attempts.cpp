@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/bytes.h"
+#include "base/server_address.h"
 #include "journal/layout.h"
 #include "journal/reader.h"
 #include "recorder/helper_thread.h"
@@ -77,7 +78,10 @@ std::optional<int64_t> last_completed_step(const RunSetup& setup) {
   if (setup.disabled) return std::nullopt;
   const auto answer = std::make_shared<std::atomic<int64_t>>();
   const auto found = within_deadline(kDeadline, [setup, answer] {
-    for (const auto& [start, journal] : other_journals(setup.header, 0, setup.directory)) {
+    // What a server already has is for the caller to ask it.
+    const fs::path& directory =
+        is_server_address(setup.header.destination) ? setup.spool : setup.directory;
+    for (const auto& [start, journal] : other_journals(setup.header, 0, directory)) {
       if (const auto step = last_step_in(journal)) return *answer = *step, true;
     }
     return false;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/server_address.h"
 #include "base/text.h"
 #include "journal/layout.h"
 #include "recorder/process_hooks.h"
@@ -23,9 +24,11 @@ std::string how_to_look(const RunSetup& setup) {
   const journal::Header& header = setup.header;
   const std::string run =
       header.project == journal::kDefaultProject ? header.name : header.project + "/" + header.name;
-  return fmt::format("recording {0} in {1}; see it with: stepwatch show --dir {2} {3}{4}", run,
-                     setup.directory.string(), shell_word(setup.directory.string()),
-                     run.starts_with('-') ? "-- " : "", shell_word(run));
+  const bool is_served = is_server_address(header.destination);
+  const std::string place = is_served ? header.destination : setup.directory.string();
+  return fmt::format("recording {} {} {}; see it with: stepwatch show {} {} {}{}", run,
+                     is_served ? "to" : "in", place, is_served ? "--server" : "--dir",
+                     shell_word(place), run.starts_with('-') ? "-- " : "", shell_word(run));
 }
 
 }  // namespace
@@ -197,6 +200,7 @@ void Recorder::write_documents(DocumentKind kind, std::optional<int64_t> step,
     if (!session_->output.write_document(head, std::move(text))) ++unwritten;
   }
   session_->output.dropped().over_limit += documents.omitted;
+  if (kind == DocumentKind::kEvent && session_->agent) session_->agent->hurry();
   if (unwritten > 0 || session_->output.has_backlog()) report_unwritable(unwritten);
   if (documents.omitted > 0) report("size", "a table, event or value larger than 1 MiB was cut");
 }

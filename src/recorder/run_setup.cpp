@@ -4,7 +4,9 @@
 
 #include <atomic>
 
+#include "base/error.h"
 #include "base/json.h"
+#include "base/server_address.h"
 #include "base/text.h"
 #include "journal/layout.h"
 #include "journal/names.h"
@@ -93,12 +95,8 @@ void survey_directory(RunSetup& setup) {
   const auto is_local = within_deadline(kDeadline, [directory = setup.directory] {
     return filesystem_of(directory) != Filesystem::kNetwork;
   });
-  if (const auto spool = environment("STEPWATCH_SPOOL")) {
-    std::error_code no_working_directory;
-    setup.spool = fs::absolute(*spool, no_working_directory).lexically_normal();
-  } else if (!is_local.value_or(false) && agent_is_wanted()) {
-    setup.spool = default_spool().value_or("");
-  }
+  if (environment("STEPWATCH_SPOOL") || (!is_local.value_or(false) && agent_is_wanted()))
+    setup.spool = chosen_spool().value_or("");
   if (setup.spool / "" == setup.directory / "") setup.spool.clear();
   if (!setup.spool.empty()) header.destination = setup.directory;
 
@@ -113,9 +111,28 @@ void survey_directory(RunSetup& setup) {
   }
 }
 
+// Returns false if the run is to go to its directory.
+bool aim_at_server(const Options& options, RunSetup& setup) {
+  try {
+    const auto server = server_address(options.server);
+    if (!server) return false;
+    setup.spool = chosen_spool().value_or("");
+    if (setup.spool.empty()) fail("there is no folder for a spool: set STEPWATCH_SPOOL");
+    setup.header.destination = *server;
+    return true;
+  } catch (const Error& error) {
+    setup.rejected.push_back(fmt::format("the server is not used: {}", error.what()));
+    return false;
+  }
+}
+
 }  // namespace
 
-std::optional<fs::path> default_spool() {
+std::optional<fs::path> chosen_spool() {
+  if (const auto spool = environment("STEPWATCH_SPOOL")) {
+    std::error_code no_working_directory;
+    return fs::absolute(*spool, no_working_directory).lexically_normal();
+  }
   const auto folder = private_local_folder();
   return folder ? std::optional(*folder / "spool") : std::nullopt;
 }
@@ -157,7 +174,7 @@ RunSetup set_up_run(const Options& options) {
   } else {
     setup.rejected.emplace_back("log_interval is ignored: it must be above 0 and at most a day");
   }
-  if (!setup.disabled) survey_directory(setup);
+  if (!setup.disabled && !aim_at_server(options, setup)) survey_directory(setup);
   return setup;
 }
 

@@ -23,8 +23,8 @@ struct RunSetup {
   const fs::path& journal_directory() const { return spool.empty() ? directory : spool; }
 };
 
-// The spool that is used on a network filesystem unless STEPWATCH_SPOOL names one.
-std::optional<fs::path> default_spool();
+// STEPWATCH_SPOOL, or this user's own.
+std::optional<fs::path> chosen_spool();
 
 RunSetup set_up_run(const Options& options);
 

@@ -1,10 +1,8 @@
 #include "store/blocks.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
-#include "base/clock.h"
 #include "journal/names.h"
 
 namespace stepwatch::store {
@@ -98,11 +96,6 @@ std::pair<double, double> range_of(BlockKind kind, const Column& words) {
 }
 
 }  // namespace
-
-double value_of(BlockKind kind, uint64_t word) {
-  return kind == BlockKind::kPoints ? std::bit_cast<double>(word)
-                                    : to_seconds(static_cast<int64_t>(word));
-}
 
 void write_block(Database& database, journal::Packer& packer, PendingBlock& block) {
   if (block.rows() == 0) return;

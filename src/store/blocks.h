@@ -2,9 +2,11 @@
 // one set of step and time columns, and each name's values are a chunk.
 #pragma once
 
+#include <bit>
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "journal/columns.h"
 #include "journal/format.h"
 #include "store/sqlite.h"
@@ -42,6 +44,10 @@ struct BlockInfo {
   int64_t min_step = 0;
   int64_t max_step = 0;
   bool rising = false;  // each step is higher than the one before
+
+  bool is_consecutive() const {
+    return rising && static_cast<uint64_t>(max_step) - static_cast<uint64_t>(min_step) + 1 == rows;
+  }
 };
 
 struct ChunkInfo {
@@ -52,7 +58,10 @@ struct ChunkInfo {
 };
 
 // Points are stored as a double's bits, spans as nanoseconds, which compress better.
-double value_of(BlockKind kind, uint64_t word);
+inline double value_of(BlockKind kind, uint64_t word) {
+  return kind == BlockKind::kPoints ? std::bit_cast<double>(word)
+                                    : to_seconds(static_cast<int64_t>(word));
+}
 
 // Rows on their way into the index.
 struct PendingBlock {

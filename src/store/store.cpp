@@ -7,20 +7,21 @@ namespace stepwatch::store {
 void Store::read(const FolderFilter& wanted, const std::function<void()>& reader) {
   // The connection lasts for one read, so it never crosses a fork or outlives a deleted index.
   const fs::path path = choose_index_path(directory_);
-  const auto attempt = [&] {
+  const auto attempt = [&](bool catches_up) {
     const std::unique_ptr<Store, void (*)(Store*)> closer(
         this, [](Store* store) { store->database_.reset(); });
+    if (!catches_up) unreadable_ = await_index_();
     database_ = open_index(path);
-    unreadable_ = catch_up(*database_, directory_, wanted);
+    if (catches_up) unreadable_ = catch_up(*database_, directory_, wanted);
     const Transaction snapshot(*database_, Transaction::Mode::kRead);
     reader();
   };
   try {
-    attempt();
+    attempt(!await_index_ || path.empty());
   } catch (const SqliteError& error) {
     if (!error.is_corruption()) throw;
     discard_index(path);
-    attempt();
+    attempt(true);
   }
 }
 
@@ -34,8 +35,10 @@ std::vector<std::string> Store::damage() {
 std::vector<RunEntry> Store::runs() {
   std::vector<RunEntry> runs;
   Query row = database_->query(
-      "SELECT id, folder, project, name FROM runs WHERE name IS NOT NULL ORDER BY project, name");
-  while (row.step()) runs.push_back({row.integer(0), row.text(1), row.text(2), row.text(3)});
+      "SELECT id, folder, project, name, settled_stamp FROM runs WHERE name IS NOT NULL ORDER BY "
+      "project, name");
+  while (row.step())
+    runs.push_back({row.integer(0), row.text(1), row.text(2), row.text(3), row.integer(4)});
   return runs;
 }
 
@@ -86,6 +89,10 @@ std::vector<std::string> Store::keys(int64_t run) {
   Query row = database_->query("SELECT key FROM series WHERE run = ? ORDER BY key", run);
   while (row.step()) keys.push_back(row.text(0));
   return keys;
+}
+
+bool Store::has_key(int64_t run, const std::string& key) {
+  return database_->query("SELECT 1 FROM series WHERE run = ? AND key = ?", run, key).step();
 }
 
 std::vector<ChunkInfo> Store::chunks(int64_t run, const std::string& key) {

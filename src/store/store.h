@@ -17,6 +17,8 @@ struct RunEntry {
   std::string folder;
   std::string project;
   std::string name;
+  // 0 while the run may grow. Otherwise it changes if the run does.
+  int64_t settled_stamp = 0;
 };
 
 struct JournalEntry {
@@ -43,7 +45,11 @@ struct Event {
 // For one thread at a time.
 class Store {
  public:
-  explicit Store(fs::path directory) : directory_(std::move(directory)) {}
+  // Stands in for catching up, where one thread does that for many readers.
+  using AwaitIndex = std::function<std::vector<Unreadable>()>;
+
+  explicit Store(fs::path directory, AwaitIndex await_index = {})
+      : directory_(std::move(directory)), await_index_(std::move(await_index)) {}
 
   const fs::path& directory() const { return directory_; }
 
@@ -67,6 +73,7 @@ class Store {
   int64_t highest_step(int64_t journal);
 
   std::vector<std::string> keys(int64_t run);
+  bool has_key(int64_t run, const std::string& key);
   std::vector<ChunkInfo> chunks(int64_t run, const std::string& key);
   std::vector<BlockInfo> span_blocks(int64_t journal) {
     return list_span_blocks(*database_, journal);
@@ -87,6 +94,7 @@ class Store {
 
  private:
   fs::path directory_;
+  AwaitIndex await_index_;
   std::unique_ptr<Database> database_;
   std::vector<Unreadable> unreadable_;
 };

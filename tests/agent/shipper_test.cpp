@@ -22,20 +22,55 @@ TEST_F(Shipping, EveryPointArrivesOnceThroughRestartsAndSealing) {
   header.destination = directory();
   ScriptedJournal rank(spool.path(), header);
   std::optional<JournalShipper> shipper;
+  Destination destination(directory());
+  const auto deliver = [&](bool complete) {
+    ship(destination, std::vector<Consignment>{{&*shipper, complete}});
+  };
   for (int round = 0; round < 6; ++round) {
     rank.train(round * 20'000, round * 20'000 + 19'999, 1);
-    if (round % 2 == 0) shipper.emplace(rank.path(), header);
+    if (round % 2 == 0) shipper.emplace(rank.path());
     if (round == 3) journal::seal_segment(rank.path(), 0);
-    shipper->ship(false);
+    deliver(false);
     ASSERT_EQ(sql("SELECT count(*) FROM all_metrics"), std::to_string((round + 1) * 20'000));
   }
   EXPECT_FALSE(fs::exists(journal::sealed_path(rank.path(), 0)));
   rank.end();
-  shipper->ship(true);
+  deliver(true);
   EXPECT_THAT(list_folder(journal::runs_folder(spool.path())), testing::IsEmpty());
   fs::remove_all(directory() / "index");
   EXPECT_EQ(sql("SELECT status, (SELECT count(*) FROM all_metrics) FROM runs"), "finished 120000");
   EXPECT_THAT(runs().take_warnings(), testing::IsEmpty());
+}
+
+TEST_F(Shipping, ADestinationThatLostItsCopyGetsTheSegmentAgain) {
+  const test::TemporaryFolder spool;
+  ScriptedJournal rank(spool.path(), remote_rank(0, 1, 0));
+  JournalShipper shipper(rank.path());
+  Destination destination(directory());
+  for (int round = 0; round < 2; ++round) {
+    fs::remove_all(journal::runs_folder(directory()));
+    rank.train(round * 10, round * 10 + 9, 1);
+    ship(destination, std::vector<Consignment>{{&shipper, false}});
+  }
+  EXPECT_EQ(sql("SELECT count(*) FROM all_metrics"), "20");
+}
+
+TEST_F(Shipping, ALateCopyChangesNothingAndDoesNotReviveARemovedRun) {
+  const test::TemporaryFolder spool;
+  ScriptedJournal rank(spool.path(), remote_rank(0, 1, 0));
+  JournalShipper shipper(rank.path());
+  journal::Shipment early;
+  rank.train(0, 9, 1);
+  shipper.collect(false, early);
+  rank.train(10, 19, 1);
+  rank.end();
+  Destination destination(directory());
+  ship(destination, std::vector<Consignment>{{&shipper, true}});
+  destination.deliver(journal::decode_shipment(encode(early)));
+  EXPECT_EQ(sql("SELECT status, (SELECT count(*) FROM all_metrics) FROM runs"), "finished 20");
+  runs().remove({"run"}, false);
+  destination.deliver(early);
+  EXPECT_THAT(list_folder(journal::runs_folder(directory())), testing::IsEmpty());
 }
 
 TEST_F(Shipping, ASilentNodeIsRecordedAndItsRanksAreLost) {

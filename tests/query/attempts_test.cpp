@@ -112,7 +112,7 @@ TEST_F(Attempts, StatusIsTheFirstCauseEvenOnAClockThatIsAhead) {
       .end(Outcome::kFailed);
   launch(2, 3, 300).end(Outcome::kFailed);
   EXPECT_EQ(sql("SELECT status FROM runs"), "failed");
-  EXPECT_EQ(runs().overview("run")["lifecycle"][0]["cause_rank"], 2);
+  EXPECT_EQ(runs().report("run", {{"run", "run"}})["lifecycle"][0]["cause_rank"], 2);
 }
 
 TEST_F(Attempts, OnlyALongSilenceMeansLost) {

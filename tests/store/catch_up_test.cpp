@@ -71,7 +71,7 @@ TEST_F(CatchUp, JournalsThatWereDeletedLeaveTheIndex) {
 TEST_F(CatchUp, ARemovedRunIsNotRevivedByACopy) {
   const journal::Header header = remote_rank(0, 1, 0);
   ScriptedJournal(directory(), header).train(0, 9, 1).end();
-  runs().remove(journal::run_folder_name("default", "run"));
+  runs().remove({"run"}, true);
   ScriptedJournal(directory(), header).train(0, 9, 1).end();
   EXPECT_EQ(sql("SELECT count(*) FROM runs"), "0");
   ScriptedJournal(directory(), remote_rank(0, 1, 5)).train(0, 2, 1).end();
@@ -93,7 +93,7 @@ TEST_F(CatchUp, ANewerJournalStopsItsOwnRunOnly) {
   const fs::path raw =
       journal::raw_path(ScriptedJournal(directory(), remote_rank(0, 1, 0, "new")).path(), 0);
   test::write_file(raw, test::read_file(raw).replace(8, 1, "\x07"));
-  EXPECT_THAT([&] { runs().overview("new"); },
+  EXPECT_THAT([&] { runs().report("run", {{"run", "new"}}); },
               testing::ThrowsMessage<Error>(HasSubstr("format version 7")));
   EXPECT_EQ(sql("SELECT name FROM runs"), "old");
   EXPECT_THAT(runs().take_warnings(), testing::ElementsAre(HasSubstr(raw.string())));

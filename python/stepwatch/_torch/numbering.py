@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from stepwatch import _current
+from stepwatch._earlier_attempts import last_completed_step
 from stepwatch._run import Run
 from stepwatch._scalars import to_count
 
@@ -31,7 +32,7 @@ class Numbering:
         self.first_step_is_over = False
         self.idle_updates = 0  # which checkpoint loaders make, to create an optimizer's state
         self._run = run
-        self._earlier_last = run._earlier_attempts_last_step()
+        self._earlier_last = last_completed_step(run)
         self._steps = 0
         self._resumed_at: int | None = None
         self._guess = 0

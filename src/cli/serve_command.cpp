@@ -1,0 +1,48 @@
+#include <malloc.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "journal/layout.h"
+#include "server/api.h"
+#include "server/listener.h"
+
+namespace stepwatch::cli {
+
+int serve(query::Reader& /*runs*/, const Arguments& arguments) {
+  ::mallopt(M_ARENA_MAX, 4);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  query::count_sql_memory();
+  server::Settings settings = arguments.serving;
+  settings.prefix.clear();
+  for (const std::string_view part : split(arguments.serving.prefix, "/"))
+    settings.prefix.append("/").append(part);
+
+  server::Listener listener(settings);
+  server::Access access(settings, listener.is_loopback());
+  const fs::path directory = fs::absolute(journal::run_directory(arguments.dir)).lexically_normal();
+  fs::create_directories(journal::runs_folder(directory));
+  server::Api api(directory, settings, std::move(access));
+
+  const bool is_any = settings.host == "0.0.0.0" || settings.host == "::";
+  const std::string host = is_any ? this_machine().host
+                           : settings.host.find(':') != std::string::npos
+                               ? "[" + settings.host + "]"
+                               : settings.host;
+  const std::string url = fmt::format("http{}://{}:{}{}/", settings.certificate.empty() ? "" : "s",
+                                      host, listener.port(), settings.prefix);
+  if (arguments.json) {
+    fmt::print("{}\n", to_text({{"url", url}, {"dir", directory.string()}}));
+  } else {
+    print_line(fmt::format("Serving {} at {}", directory.string(), url));
+  }
+  std::fflush(stdout);
+  listener.run(api);
+  // All that was acknowledged is on disk, and a query is not worth waiting for.
+  ::_exit(0);
+}
+
+}  // namespace stepwatch::cli

@@ -1,0 +1,49 @@
+// Parts of journals on their way from a spool to a run directory.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "journal/format.h"
+
+namespace stepwatch::journal {
+
+struct Piece {
+  enum class Form {
+    kRaw,      // whole records of a segment, from `offset` on
+    kRawRest,  // the same, up to the segment's end
+    kSealed,   // a whole sealed segment
+    kEnd,      // no bytes: all of the journal has been sent
+  };
+
+  std::string run_folder;
+  std::string journal;
+  Form form = Form::kRaw;
+  Offset offset{};
+  std::string bytes{};
+};
+
+struct Shipment {
+  std::string spool;  // its identity_of
+  std::vector<Piece> pieces{};
+
+  size_t size() const;
+};
+
+// Equal for one folder under any name, and for no other folder on any host.
+std::string identity_of(const fs::path& folder);
+
+// As docs/server.md describes it, before compression. Decoding throws Error for anything else.
+std::string encode(const Shipment& shipment);
+Shipment decode_shipment(std::string_view bytes);
+
+enum class Sync { kEverything, kFinalSegments };
+
+// Puts each byte where it is in the original, so receiving it again, or in two processes at once,
+// doubles nothing. Pieces of deleted runs are dropped. Returns the journals that were not stored,
+// because they lack the earlier part of a segment. Failures throw.
+std::set<std::string> receive(const fs::path& directory, const Shipment& shipment, Sync sync);
+
+}  // namespace stepwatch::journal

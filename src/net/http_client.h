@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace stepwatch::net {
+
+struct Call {
+  std::string method = "GET";
+  std::string url;
+  std::vector<std::string> headers{};  // "Name: value"
+  std::string body{};
+  std::chrono::seconds deadline{30};
+  std::function<bool()> interrupted{};
+};
+
+struct Reply {
+  long status = 0;
+  std::string body;
+  std::optional<double> retry_after_seconds;
+
+  bool ok() const { return status / 100 == 2; }
+};
+
+// No whole reply came. The request may have been carried out all the same.
+class Unreachable : public Error {
+ public:
+  using Error::Error;
+};
+
+// Keeps its connections between calls, and follows no redirect. For one thread at a time.
+class HttpClient {
+ public:
+  HttpClient();
+
+  Reply send(const Call& call);
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> handle_;
+};
+
+std::string percent_encode(std::string_view text);
+std::string percent_decode(std::string_view text);
+
+}  // namespace stepwatch::net

@@ -1,0 +1,216 @@
+#include "server/api.h"
+
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "base/clock.h"
+#include "journal/pieces.h"
+#include "net/http_client.h"
+#include "query/questions.h"
+#include "query/wire.h"
+#include "server/assets.h"
+
+namespace stepwatch::server {
+namespace {
+
+constexpr size_t kMaxShipmentBytes = 16 << 20;
+constexpr size_t kMaxUpdateBytes = 4 << 20;
+constexpr size_t kMaxQuestionBytes = 1 << 20;
+constexpr size_t kMaxHistoryPoints = 5'000'000;
+constexpr double kMaxIndexingSeconds = 60;
+
+query::Parameters parameters_of(std::string query) {
+  std::ranges::replace(query, '+', ' ');
+  query::Parameters parameters;
+  for (const std::string_view pair : split(query, "&")) {
+    const size_t equals = std::min(pair.find('='), pair.size());
+    parameters[net::percent_decode(pair.substr(0, equals))] =
+        net::percent_decode(pair.substr(std::min(equals + 1, pair.size())));
+  }
+  return parameters;
+}
+
+std::string fields_of(const Json& object) {
+  const std::string text = to_text(object);
+  return text.substr(1, text.size() - 2);
+}
+
+std::string decompressed(const Request& request) {
+  const std::string encoding = lower(request.header("content-encoding"));
+  if (encoding.empty() || encoding == "identity") return request.body;
+  if (encoding != "zstd") throw Refusal(415, "a shipment is plain, or has Content-Encoding: zstd");
+  const auto declared = ZSTD_getFrameContentSize(request.body.data(), request.body.size());
+  const Refusal too_large(
+      413,
+      fmt::format("a shipment may have {} bytes at most, once decompressed", kMaxShipmentBytes));
+  if (declared == ZSTD_CONTENTSIZE_ERROR) fail("the body is not zstd");
+  if (declared != ZSTD_CONTENTSIZE_UNKNOWN && declared > kMaxShipmentBytes)
+    throw Refusal(too_large);
+  std::string plain(std::min<size_t>(declared, kMaxShipmentBytes), '\0');
+  const size_t size =
+      ZSTD_decompress(plain.data(), plain.size(), request.body.data(), request.body.size());
+  if (ZSTD_getErrorCode(size) == ZSTD_error_dstSize_tooSmall) throw Refusal(too_large);
+  if (ZSTD_isError(size) != 0) fail("the body is not zstd: {}", ZSTD_getErrorName(size));
+  plain.resize(size);
+  return plain;
+}
+
+}  // namespace
+
+Api::Api(const fs::path& directory, Settings settings, Access access)
+    : directory_(directory),
+      settings_(std::move(settings)),
+      access_(std::move(access)),
+      indexer_(directory),
+      relay_(directory) {
+  routes_["/healthz"] = {"GET", Right::kNone, {Lane::kInstant, 0}, [](const Request&) {
+                           return Response{200, R"({"status":"ok"})"};
+                         }};
+  routes_["/api/v1/openapi.json"] = {
+      "GET", Right::kRead, {Lane::kInstant, 0}, [](const Request&) { return openapi_file(); }};
+  routes_["/api/v1/ingest"] = {
+      "POST", Right::kWrite, {Lane::kIngest, kMaxShipmentBytes}, [this](const Request& request) {
+        return ingest(request);
+      }};
+  routes_["/graphql"] = {
+      "POST", Right::kWrite, {Lane::kIngest, kMaxUpdateBytes}, [this](const Request& request) {
+        return relay_.respond(request.body);
+      }};
+  add_reading_routes();
+}
+
+void Api::add_reading_routes() {
+  using query::Parameters;
+  using query::Runs;
+  for (const auto& question : query::reports()) {
+    add_question(question.first, "GET", Lane::kRead,
+                 [name = question.first](Runs& runs, const Parameters& parameters, const Json&) {
+                   return fields_of(runs.report(name, parameters));
+                 });
+  }
+  for (const auto& question : query::tables()) {
+    add_question(question.first, "GET", Lane::kSql,
+                 [name = question.first](Runs& runs, const Parameters& parameters, const Json&) {
+                   return wire_fields(runs.table(name, parameters));
+                 });
+  }
+  add_question(
+      "runs", "GET", Lane::kRead, [this](Runs& runs, const Parameters& parameters, const Json&) {
+        Json page;
+        runs.with_all([&](store::Store& store) { page = run_list_.page(store, parameters); });
+        return fields_of(page);
+      });
+  add_question("sql", "POST", Lane::kSql,
+               [this](Runs& runs, const Parameters&, const Json& body) { return sql(runs, body); });
+  add_question("history", "POST", Lane::kSql, [](Runs& runs, const Parameters&, const Json& body) {
+    auto keys = body.value("keys", Json()).get<std::optional<std::vector<std::string>>>();
+    const query::History history = runs.history(body.at("run"), keys);
+    return wire_fields(history, *keys);
+  });
+  add_question("check", "POST", Lane::kSql, [](Runs& runs, const Parameters&, const Json& body) {
+    return fields_of(runs.check(body.value("runs", Json::array())));
+  });
+  add_question(
+      "remove", "POST", Lane::kRead,
+      [](Runs& runs, const Parameters&, const Json& body) {
+        return fields_of({{"removed", runs.remove(body.at("runs"), body.value("force", false))}});
+      },
+      Right::kWrite);
+}
+
+void Api::add_question(const std::string& name, const char* method, Lane lane, Question question,
+                       Right right) {
+  const bool has_body = std::string_view(method) == "POST";
+  const auto answer = [this, has_body, question = std::move(question)](const Request& request) {
+    const query::Parameters parameters = parameters_of(request.query);
+    const Json body = has_body ? parse_json(request.body) : Json::object();
+    if (!body.is_object()) fail("the body is not a JSON object");
+    const auto wait = parameters.number<double>("wait");
+    const std::chrono::duration<double> patience(
+        std::min(wait.value_or(INFINITY), kMaxIndexingSeconds));
+    query::Runs runs(directory_, [&] { return indexer_.await(patience, wait.has_value()); },
+                     {.rows = settings_.sql_rows,
+                      .result_bytes = settings_.sql_mib << 20,
+                      .history_points = kMaxHistoryPoints,
+                      .sql_memory_bytes = settings_.sql_mib << 20});
+    std::string text = question(runs, parameters, body);
+    text.insert(0, "{").append(R"(,"warnings":)").append(to_text(runs.take_warnings())).append("}");
+    return Response{200, std::move(text)};
+  };
+  routes_["/api/v1/" + name] = {method, right, {lane, has_body ? kMaxQuestionBytes : 0}, answer};
+}
+
+std::string Api::sql(query::Runs& runs, const Json& body) const {
+  std::vector<query::Cell> parameters;
+  for (const Json& value : body.value("parameters", Json::array())) {
+    parameters.push_back(value.contains("number") ? number_in(value["number"]).value_or(NAN)
+                                                  : query::cell_of(value));
+  }
+  // The clock starts with the statement, after any wait for the index.
+  std::optional<int64_t> started_ns;
+  bool is_overdue = false;
+  const auto overdue = [&] {
+    if (!started_ns) started_ns = monotonic_ns();
+    return is_overdue = to_seconds(monotonic_ns() - *started_ns) > settings_.sql_seconds;
+  };
+  try {
+    return wire_fields(runs.sql(body.at("query"), parameters, overdue));
+  } catch (const Error&) {
+    if (!is_overdue) throw;
+    fail("SQL: the query took longer than the server's limit of {} s", settings_.sql_seconds);
+  }
+}
+
+Response Api::ingest(const Request& request) {
+  const journal::Shipment shipment = journal::decode_shipment(decompressed(request));
+  const std::set<std::string> refused =
+      journal::receive(directory_, shipment, journal::Sync::kEverything);
+  indexer_.note_growth();
+  return {200, to_text({{"resend", refused}})};
+}
+
+// A proxy may or may not have taken the prefix off.
+std::string Api::path_of(const Request& request) const {
+  const bool has_prefix =
+      request.path.starts_with(settings_.prefix + "/") && !routes_.contains(request.path);
+  return request.path.substr(has_prefix ? settings_.prefix.size() : 0);
+}
+
+const Api::Route& Api::route_for(const Request& request) const {
+  static const Route kPage{"GET", Right::kNone, {Lane::kInstant, 0}, {}};
+  const std::string path = path_of(request);
+  if (is_dashboard_file(path) || path == settings_.prefix) return kPage;
+  if (const auto found = routes_.find(path); found != routes_.end()) return found->second;
+  access_.require(Right::kRead, request);
+  throw Refusal(404, "there is no such route; /api/v1/openapi.json lists them");
+}
+
+Handler::Admission Api::admit(const Request& head) const {
+  const Route& route = route_for(head);
+  access_.require(route.right, head);
+  if (head.method != route.method && !(head.method == "HEAD" && route.method == "GET"))
+    throw Refusal(405, "this route takes " + route.method);
+  return route.admission;
+}
+
+Response Api::respond(const Request& request) noexcept try {
+  if (const Route& route = route_for(request); route.answer) return route.answer(request);
+  const std::string path = path_of(request);
+  if (is_dashboard_file(path)) return dashboard_file(path, request);
+  // The page finds its files and the API relative to a final slash.
+  return {308, "", "text/plain", {{"Location", settings_.prefix + "/"}}};
+} catch (const Refusal& refusal) {
+  return refusal.response();
+} catch (const query::NotFound& error) {
+  return Refusal(404, error.what()).response();
+} catch (const store::SqliteError& error) {
+  return Refusal(500, error.what()).response();
+} catch (const Error& error) {
+  return Refusal(400, error.what()).response();
+} catch (const Json::exception& error) {
+  return Refusal(400, fmt::format("the request has the wrong form: {}", error.what())).response();
+} catch (const std::exception& error) {
+  return Refusal(500, error.what()).response();
+}
+
+}  // namespace stepwatch::server

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+
+#include "query/run_list.h"
+#include "query/runs.h"
+#include "server/access.h"
+#include "server/indexer.h"
+#include "server/relay.h"
+
+namespace stepwatch::server {
+
+// Every route. docs/openapi.json describes them.
+class Api final : public Handler {
+ public:
+  Api(const fs::path& directory, Settings settings, Access access);
+
+  Admission admit(const Request& head) const override;
+  Response respond(const Request& request) noexcept override;
+
+ private:
+  struct Route {
+    std::string method;
+    Right right;
+    Admission admission;
+    std::function<Response(const Request&)> answer;
+  };
+  // Returns the fields of a JSON object.
+  using Question =
+      std::function<std::string(query::Runs&, const query::Parameters&, const Json& body)>;
+
+  void add_reading_routes();
+  void add_question(const std::string& name, const char* method, Lane lane, Question question,
+                    Right right = Right::kRead);
+  std::string path_of(const Request& request) const;
+  const Route& route_for(const Request& request) const;
+  Response ingest(const Request& request);
+  std::string sql(query::Runs& runs, const Json& body) const;
+
+  fs::path directory_;
+  Settings settings_;
+  Access access_;
+  Indexer indexer_;
+  Relay relay_;
+  query::RunList run_list_;
+  std::map<std::string, Route> routes_;
+};
+
+}  // namespace stepwatch::server

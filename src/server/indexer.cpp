@@ -1,0 +1,54 @@
+#include "server/indexer.h"
+
+#include "server/http.h"
+
+namespace stepwatch::server {
+
+Indexer::Indexer(fs::path directory)
+    : store_(std::move(directory)), thread_([this](const std::stop_token& stop) { work(stop); }) {}
+
+void Indexer::note_growth() {
+  const std::scoped_lock lock(mutex_);
+  has_grown_ = true;
+}
+
+std::vector<store::Unreadable> Indexer::await(std::chrono::duration<double> patience,
+                                              bool accepts_stale) {
+  std::unique_lock lock(mutex_);
+  if (patience.count() > 0) {
+    const uint64_t round = ++asked_;
+    changed_.notify_all();
+    if (!changed_.wait_for(lock, patience, [&] { return done_ >= round; }) && !accepts_stale)
+      throw Refusal(503, "the server is still indexing; try again");
+  }
+  if (!failure_.empty()) throw Refusal(500, "the server cannot index: " + failure_);
+  return unreadable_;
+}
+
+void Indexer::work(const std::stop_token& stop) {
+  // Jobs that write straight into the directory announce nothing.
+  constexpr int kSecondsBetweenIdleRounds = 10;
+  std::unique_lock lock(mutex_);
+  for (int idle_seconds = 0; !stop.stop_requested();) {
+    const bool is_asked =
+        changed_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return asked_ > done_; });
+    if (!is_asked && !has_grown_ && ++idle_seconds < kSecondsBetweenIdleRounds) continue;
+    idle_seconds = 0;
+    has_grown_ = false;
+    const uint64_t round = asked_;
+    lock.unlock();
+    std::string failure;
+    try {
+      store_.read([](const std::string&) { return true; }, [] {});
+    } catch (const std::exception& error) {
+      failure = error.what();
+    }
+    lock.lock();
+    failure_ = failure;
+    unreadable_ = store_.unreadable();
+    done_ = round;
+    changed_.notify_all();
+  }
+}
+
+}  // namespace stepwatch::server

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "store/store.h"
+
+namespace stepwatch::server {
+
+// The one thread that brings the index up to date, so that ingest never waits for the index and
+// readers never wait for its lock.
+class Indexer {
+ public:
+  explicit Indexer(fs::path directory);
+
+  // Says that journals have grown. They are indexed soon, together with whatever else comes.
+  void note_growth();
+
+  // Waits for a round that begins after this call. If none ends in time it throws Refusal, unless
+  // the caller `accepts_stale` data.
+  std::vector<store::Unreadable> await(std::chrono::duration<double> patience, bool accepts_stale);
+
+ private:
+  void work(const std::stop_token& stop);
+
+  store::Store store_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  uint64_t asked_ = 1;
+  uint64_t done_ = 0;
+  bool has_grown_ = false;
+  std::vector<store::Unreadable> unreadable_;
+  std::string failure_;
+  std::jthread thread_;
+};
+
+}  // namespace stepwatch::server

@@ -1,0 +1,160 @@
+// The replies that docs/openapi.json describes.
+
+export type Cell = string | number | bigint | boolean | null;
+export type Fields = Record<string, unknown>;
+export type Status = "running" | "finished" | "failed" | "terminated" | "killed" | "lost";
+
+export interface RunId {
+  project: string;
+  run: string;
+}
+
+export interface Table {
+  columns: string[];
+  rows: Cell[][];
+}
+
+export interface RunRow {
+  project: string;
+  name: string;
+  status: Status;
+  started_at: number;
+  duration: number;
+  world_size: number;
+  attempts: number;
+  step: number | null;
+  fraction_done: number | null;
+  seconds_remaining: number | null;
+  tags: string[];
+  values: Cell[];
+  verdict: {
+    goodput: number | null;
+    compared_ranks: boolean;
+    findings: number;
+    kind: string | null;
+    summary: string | null;
+  } | null;
+}
+
+export interface RunList {
+  runs: RunRow[];
+  matching: number;
+  total: number;
+  choices: { projects: string[]; tags: string[]; config_keys: string[]; metric_keys: string[] };
+}
+
+export interface Finding {
+  kind: string;
+  ranks: number[];
+  hosts: string[];
+  since_step: number | null;
+  slowdown: number;
+  lost_seconds: number;
+  lost_gpu_hours: number;
+  summary: string;
+  evidence: string[];
+  advice: string;
+}
+
+export interface Attempt {
+  attempt: number;
+  status: Status;
+  started_at: number;
+  ended_at: number | null;
+  world_size: number;
+  first_step: number | null;
+  last_step: number | null;
+  cause_rank: number | null;
+  exception: string | null;
+}
+
+export interface Goodput {
+  percent: number | null;
+  seconds: Record<string, number>;
+  other_seconds: Record<string, number>;
+}
+
+export interface Run {
+  project: string;
+  name: string;
+  status: Status;
+  started_at: number;
+  ended_at: number | null;
+  world_size: number;
+  attempts: number;
+  dropped: number;
+  tags: string[];
+  step: number | null;
+  fraction_done: number | null;
+  config: Fields;
+  facts: Fields;
+  metadata: Fields;
+  lifecycle: Attempt[];
+  slowdown: number;
+  compared_ranks: boolean;
+  findings: Finding[];
+  goodput: Goodput;
+  notes: string[];
+}
+
+export interface Pulse {
+  version: string;
+}
+
+export interface Keys {
+  keys: string[];
+  definitions: Record<string, { unit?: string; description?: string } | undefined>;
+}
+
+/** A rank, or a host's name. */
+export type Owner = number | string | null;
+
+export interface Chart {
+  x: number[];
+  x_last: number[];
+  min: (number | null)[];
+  max: (number | null)[];
+  mean: (number | null)[];
+  min_of: Owner[];
+  max_of: Owner[];
+  not_finite: number[];
+  not_finite_of: Owner[];
+  axis: "step" | "time";
+  sources: number;
+  started_at: number;
+  restarts: { attempt: number; x: number }[];
+}
+
+export interface RankPlace {
+  rank: number;
+  host: string;
+  stage: string;
+}
+
+export interface HeatMap {
+  ranks: RankPlace[];
+  columns: [number, number][];
+  phases: { name: string; is_wait: boolean }[];
+  percent: (number | null)[][];
+}
+
+export interface CellDetail extends RankPlace {
+  peers: number;
+  phases: { name: string; is_wait: boolean; seconds: number | null; peers: number | null }[];
+  hardware: { key: string; value: number; peers: number | null }[];
+}
+
+export interface RunEvent {
+  time: number;
+  rank: number | null;
+  step: number | null;
+  name: string;
+  host: string;
+  attempt: number;
+  data: Fields;
+}
+
+export interface Events {
+  events: RunEvent[];
+  total: number;
+}

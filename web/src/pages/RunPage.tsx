@@ -1,0 +1,121 @@
+import { type LiveRun, PULSE_MS, pulseOf, useAbout } from "../data/liveRun";
+import { linkTo, useLocation } from "../data/location";
+import type { Pulse, Run, RunId } from "../data/types";
+import { useData } from "../data/useData";
+import { Charts } from "../run/Charts";
+import { Config } from "../run/Config";
+import { Errors } from "../run/Errors";
+import { HeatMapCard } from "../run/HeatMapCard";
+import { Tables } from "../run/Tables";
+import { GoodputCard, Timeline } from "../run/Timeline";
+import { Verdict } from "../run/Verdict";
+import { counted, duration, exact, moment, number, words } from "../ui/format";
+import { useTitle } from "../ui/hooks";
+import { Meter, StatusBadge } from "../ui/parts";
+import { Empty, Loaded, Problem } from "../ui/states";
+
+const TABS = ["overview", "metrics", "hardware", "timeline", "config", "tables", "errors"];
+
+function Heading({ run }: { run: Run }) {
+  const remaining = run.metadata.time_remaining_seconds;
+  const facts = [
+    counted(run.world_size, "rank"),
+    run.attempts > 1 && counted(run.attempts, "attempt"),
+    run.step !== null &&
+      `step ${typeof run.step === "number" ? number(run.step) : exact(run.step)}`,
+    run.started_at > 0 && `started ${moment(run.started_at)}`,
+    `${run.ended_at ? "took" : "running for"} ${duration(Math.max((run.ended_at ?? Date.now() / 1000) - run.started_at, 0))}`,
+    typeof remaining === "number" && `about ${duration(remaining)} left`,
+  ];
+  return (
+    <header class="heading">
+      <div>
+        <h1>
+          <a class="muted" href={linkTo("runs", { project: run.project })}>
+            {run.project}
+          </a>
+          <span class="muted"> / </span>
+          {run.name} <StatusBadge status={run.status} />
+        </h1>
+        <p class="muted">
+          {facts.filter(Boolean).join(" · ")}{" "}
+          {run.tags.map((tag) => (
+            <a key={tag} class="tag" href={linkTo("runs", { tag })}>
+              {tag}
+            </a>
+          ))}
+        </p>
+      </div>
+      {run.fraction_done !== null && (
+        <div class="progress">
+          <Meter fraction={run.fraction_done} /> {Math.floor(100 * run.fraction_done)}%
+        </div>
+      )}
+    </header>
+  );
+}
+
+function Tab({ tab, live, run }: { tab: string; live: LiveRun; run: Run }) {
+  if (tab === "metrics" || tab === "hardware") return <Charts live={live} run={run} kind={tab} />;
+  if (tab === "timeline") return <Timeline live={live} run={run} />;
+  if (tab === "config") return <Config run={run} />;
+  if (tab === "tables") return <Tables live={live} />;
+  if (tab === "errors") return <Errors live={live} />;
+  return (
+    <>
+      <Verdict run={run} />
+      <HeatMapCard run={live} blamed={new Set(run.findings.flatMap((finding) => finding.ranks))} />
+      <Charts live={live} run={run} kind="preview" />
+      <GoodputCard goodput={run.goodput} />
+    </>
+  );
+}
+
+function Contents({ live }: { live: LiveRun }) {
+  const asked = useLocation().parameters.get("tab") ?? "";
+  const tab = TABS.includes(asked) ? asked : "overview";
+  return (
+    <Loaded of={useAbout<Run>(live, "run", { summary: 0 })}>
+      {(run) => (
+        <>
+          <Heading run={run} />
+          <nav class="tabs" aria-label="Parts of the run">
+            {TABS.map((name) => (
+              <a
+                key={name}
+                aria-current={name === tab && "page"}
+                href={linkTo("run", {
+                  project: live.project,
+                  run: live.run,
+                  tab: name === "overview" ? null : name,
+                })}
+              >
+                {words(name)}
+              </a>
+            ))}
+          </nav>
+          <Tab key={tab} tab={tab} live={live} run={run} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+export function RunPage(id: RunId) {
+  useTitle(id.run);
+  const pulse = useData<Pulse>(pulseOf(id), { everyMs: PULSE_MS });
+  if (pulse.error?.status === 404) {
+    return (
+      <Empty title={`There is no run "${id.run}" in the project "${id.project}"`}>
+        It appears here as soon as it reaches this server.{" "}
+        <a href={linkTo("runs")}>See all runs.</a>
+      </Empty>
+    );
+  }
+  return (
+    <>
+      {pulse.data && pulse.error && <Problem error={pulse.error} />}
+      <Loaded of={pulse}>{({ version }) => <Contents live={{ ...id, version }} />}</Loaded>
+    </>
+  );
+}

@@ -1,0 +1,119 @@
+import { useEffect, useState } from "preact/hooks";
+import { ResultChart } from "../charts/ResultChart";
+import { ask } from "../data/api";
+import { FLEET_QUERIES } from "../data/fleetQueries";
+import { change, linkTo, useLocation } from "../data/location";
+import type { Table } from "../data/types";
+import { useLoaded } from "../data/useData";
+import { downloadCsv } from "../ui/csv";
+import { DataTable } from "../ui/DataTable";
+import { counted } from "../ui/format";
+import { useTitle } from "../ui/hooks";
+import { Card } from "../ui/parts";
+import { Empty, Loaded, Loading } from "../ui/states";
+
+const VIEWS = [
+  "runs",
+  "metrics",
+  "all_metrics",
+  "summaries",
+  "config",
+  "run_facts",
+  "events",
+  "findings",
+  "goodput",
+];
+const EXAMPLES = [
+  ...FLEET_QUERIES,
+  {
+    title: "Loss curves",
+    query:
+      "select step, run, avg(value) as loss\nfrom metrics\nwhere key = 'loss'\ngroup by run, step\nlimit 100000",
+  },
+];
+
+function Result({ table }: { table: Table }) {
+  const download = (
+    <button type="button" onClick={() => downloadCsv(table, "stepwatch.csv")}>
+      Download CSV
+    </button>
+  );
+  return (
+    <>
+      <ResultChart table={table} />
+      <Card title={counted(table.rows.length, "row")} tools={download}>
+        <DataTable {...table} />
+      </Card>
+    </>
+  );
+}
+
+export function SqlPage() {
+  useTitle("SQL");
+  const query = useLocation().parameters.get("query") ?? "";
+  const [typed, setTyped] = useState(query);
+  const [presses, setPresses] = useState(0);
+  useEffect(() => setTyped(query), [query]);
+  const result = useLoaded(query ? `${presses} ${query}` : null, (signal) =>
+    ask<Table>({ route: "sql", body: { query } }, signal),
+  );
+  const submit = (event: Event) => {
+    event.preventDefault();
+    change({ query: typed || null }, typed !== query);
+    setPresses(presses + 1);
+  };
+  return (
+    <div class="console">
+      <aside aria-label="Examples">
+        <h2>Examples</h2>
+        {EXAMPLES.map((example) => (
+          <a
+            key={example.title}
+            href={linkTo("sql", { query: example.query })}
+            aria-current={example.query === query}
+          >
+            {example.title}
+          </a>
+        ))}
+        <h2>Views</h2>
+        {VIEWS.map((view) => (
+          <a key={view} href={linkTo("sql", { query: `select * from ${view} limit 100` })}>
+            <code>{view}</code>
+          </a>
+        ))}
+      </aside>
+      <div class="stack">
+        <form class="card" onSubmit={submit}>
+          <textarea
+            aria-label="Query"
+            rows={Math.min(Math.max(typed.split("\n").length + 1, 5), 20)}
+            spellcheck={false}
+            placeholder="select name, status from runs"
+            value={typed}
+            onInput={(event) => setTyped(event.currentTarget.value)}
+            onKeyDown={(event) =>
+              event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(event)
+            }
+          />
+          <div class="toolbar">
+            <button type="submit" class="primary">
+              Run
+            </button>
+            <span class="muted">Ctrl+Enter. Read-only, in SQLite's dialect.</span>
+          </div>
+        </form>
+        {!query ? (
+          <Empty title="Ask anything across all runs">
+            Type a query, or begin with an example.
+          </Empty>
+        ) : result.isLoading ? (
+          <Loading />
+        ) : (
+          <Loaded of={result.error ? { ...result, data: undefined } : result}>
+            {(table) => <Result table={table} />}
+          </Loaded>
+        )}
+      </div>
+    </div>
+  );
+}

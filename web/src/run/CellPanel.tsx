@@ -1,0 +1,128 @@
+import { type LiveRun, useAbout } from "../data/liveRun";
+import { change } from "../data/location";
+import type { CellDetail } from "../data/types";
+import { counted, duration, reading } from "../ui/format";
+import { Meter } from "../ui/parts";
+import { Empty, Loaded } from "../ui/states";
+import { stepsText } from "./HeatCanvas";
+
+const TELLING =
+  /^system\/(gpu_(?!ecc|memory_total|power_limit)|process_(?!children)|job_(memory|cpu_throttled)_percent|cpu_percentage|infiniband_errors)/;
+
+function Phases({ phases }: CellDetail) {
+  const longest = Math.max(...phases.flatMap(({ seconds, peers }) => [seconds ?? 0, peers ?? 0]));
+  return (
+    <table aria-label="Phases">
+      <thead>
+        <tr>
+          <th>Phase</th>
+          <th />
+          <th class="number">This rank</th>
+          <th class="number">Peers</th>
+        </tr>
+      </thead>
+      <tbody>
+        {phases
+          .filter(({ seconds, peers }) => seconds || peers)
+          .map(({ name, is_wait, seconds, peers }, index) => {
+            const isSlow =
+              !is_wait &&
+              peers !== null &&
+              (seconds ?? 0) - peers > Math.max(0.1 * peers, 0.03 * longest);
+            return (
+              <tr key={index}>
+                <td>
+                  {name} {is_wait && <span class="tag">wait</span>}
+                </td>
+                <td class="pair">
+                  <Meter
+                    fraction={(seconds ?? 0) / longest}
+                    colour={isSlow ? "heat-hot" : "accent"}
+                  />
+                  <Meter fraction={(peers ?? 0) / longest} colour="faint" />
+                </td>
+                <td class={`number ${isSlow ? "bad" : ""}`}>{duration(seconds ?? 0)}</td>
+                <td class="number muted">{peers === null ? "–" : duration(peers)}</td>
+              </tr>
+            );
+          })}
+      </tbody>
+    </table>
+  );
+}
+
+function Hardware({ hardware }: CellDetail) {
+  const shown = hardware.filter(({ key }) => TELLING.test(key));
+  if (shown.length === 0)
+    return <Empty title="No hardware readings">None was taken by these steps.</Empty>;
+  return (
+    <table aria-label="Hardware">
+      <thead>
+        <tr>
+          <th>Hardware</th>
+          <th class="number">This rank</th>
+          <th class="number">Peers</th>
+        </tr>
+      </thead>
+      <tbody>
+        {shown.map(({ key, value, peers }) => (
+          <tr key={key}>
+            <td>{key.slice("system/".length)}</td>
+            <td class="number">{reading(key, value)}</td>
+            <td class="number muted">{peers === null ? "–" : reading(key, peers)}</td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+export function CellPanel({
+  run,
+  rank,
+  steps,
+}: {
+  run: LiveRun;
+  rank: number;
+  steps: [number, number];
+}) {
+  const cell = useAbout<CellDetail>(run, "cell", { rank, from: steps[0], to: steps[1] });
+  return (
+    <section class="cell" aria-label="Chosen cell" aria-busy={cell.isLoading}>
+      <header>
+        <h3>
+          Rank {rank}, {stepsText(steps)}{" "}
+          {cell.data && (
+            <span class="muted">
+              {cell.data.host && `on ${cell.data.host}, `}beside the median of{" "}
+              {counted(cell.data.peers, "peer")}
+            </span>
+          )}
+        </h3>
+        <div class="tools">
+          {steps[0] < steps[1] && (
+            <button
+              type="button"
+              onClick={() =>
+                change({ first: 2 * steps[0] - steps[1], last: 2 * steps[1] - steps[0] }, true)
+              }
+            >
+              Zoom in here
+            </button>
+          )}
+          <button type="button" onClick={() => change({ rank: null, step: null })}>
+            Close
+          </button>
+        </div>
+      </header>
+      <Loaded of={cell}>
+        {(detail) => (
+          <div class="columns">
+            <Phases {...detail} />
+            <Hardware {...detail} />
+          </div>
+        )}
+      </Loaded>
+    </section>
+  );
+}
