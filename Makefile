@@ -1,5 +1,5 @@
 # make          build, and install into .venv
-# make demo     train a small model in four processes, slow one, and diagnose it
+# make demo     train a small model in four processes, slow one, diagnose it, and serve it
 # make test     all tests and checks
 # make test-newest-torch   the PyTorch tests on its newest release, which Composer does not allow
 # make bench    the benchmarks
@@ -51,6 +51,7 @@ lint: developer-build
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	npm --prefix web run --silent lint
 	@$(call llvm_tool,clang-format) --dry-run --Werror $(CXX_SOURCES)
 	@printf '%s\n' $(filter-out examples/%,$(filter %.cpp,$(CXX_SOURCES))) | \
 	  xargs -P $(JOBS) -n 1 $(call llvm_tool,clang-tidy) -p build/release --quiet
@@ -61,13 +62,14 @@ bench: developer-build
 accuracy: developer-build
 	@build/release/bench/accuracy
 
-format: $(VENV)/.test
+format: $(VENV)/.test all
+	npm --prefix web run --silent format
 	@$(call llvm_tool,clang-format) -i $(CXX_SOURCES)
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build $(VENV) web/node_modules
 
 developer-build: build/release/.developer all
 	cmake --build build/release -j $(JOBS)

@@ -91,6 +91,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             benchmark(Path(folder))
     print(output_of(sys.executable, Path(__file__).with_name("torch_overhead.py")), end="")
+    print(
+        output_of(sys.executable, Path(__file__).with_name("server_load.py"), sys.argv[1]), end=""
+    )
 
 
 if __name__ == "__main__":

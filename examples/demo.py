@@ -5,12 +5,15 @@ others wait for it, and stepwatch has to tell the cause from the victims.
 """
 
 import argparse
+import contextlib
 import itertools
+import json
 import multiprocessing
 import os
 import subprocess
 import sys
 import time
+import urllib.parse
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from typing import Any
@@ -121,6 +124,21 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def serve(program: Path, directory: list[str], name: str) -> None:
+    print("\n$ stepwatch serve", flush=True)
+    command = [str(program), "serve", "--port", "0", "--json", *directory]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE) as server,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        assert server.stdout is not None
+        project = os.environ.get("STEPWATCH_PROJECT") or "default"
+        page = urllib.parse.urlencode({"project": project, "run": name})
+        print(f"The run is at {json.loads(server.stdout.readline())['url']}#/run?{page}")
+        print("Ctrl+C stops the server.", flush=True)
+        server.wait()
+
+
 def main() -> int:
     options = parse_options()
     fault = f"rank {options.slow_rank} is slowed in forward from step {options.slow_from}"
@@ -145,6 +163,10 @@ def main() -> int:
     for command in ("metrics", "diagnose"):
         print(f"\n$ stepwatch {command} {options.name}", flush=True)
         subprocess.run([program, command, *directory, options.name], check=True)
+    if sys.stdout.isatty() and sys.stdin.isatty():
+        serve(program, directory, options.name)
+    else:
+        print("\nFor the dashboard: stepwatch serve", *directory)
     return 0
 
 

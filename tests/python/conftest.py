@@ -1,4 +1,5 @@
 import contextlib
+import http.client
 import json
 import os
 import socket
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import urllib.parse
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,47 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(sys.executable).with_name("stepwatch")
+
+
+class Server:
+    """`stepwatch serve` on a loopback port of its own."""
+
+    def __init__(self, work, arguments, env):
+        self.port = work.free_port()
+        self._start = lambda: work.spawn(
+            PROGRAM, "serve", "--json", "--port", self.port, *arguments, env=env
+        )
+        self.start()
+
+    def start(self):
+        self.process = self._start()
+        line = self.process.stdout.readline()
+        assert line, self.process.stderr.read()
+        self.url = json.loads(line)["url"].rstrip("/")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def request(self, method, path, body=None, headers=None, **parameters):
+        """The status, and the reply if it is JSON."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)
+        with contextlib.closing(connection):
+            target = path if path.startswith("/") else f"/api/v1/{path}"
+            content = json.dumps(body) if isinstance(body, dict) else body
+            connection.request(
+                method, f"{target}?{urllib.parse.urlencode(parameters)}", content, headers or {}
+            )
+            reply = connection.getresponse()
+            text = reply.read()
+            return reply.status, json.loads(text) if "json" in reply.headers[
+                "Content-Type"
+            ] else text
+
+    def get(self, path, **parameters):
+        status, reply = self.request("GET", path, **parameters)
+        assert status == 200, reply
+        return reply
 
 
 class Workspace:
@@ -85,6 +128,16 @@ class Workspace:
 
     def torchrun(self, *arguments, exit_code=0, **options):
         return self.wait(self.start_torchrun(*arguments, **options), exit_code)
+
+    def serve(self, *arguments, env=None):
+        return Server(self, arguments, env)
+
+    def node(self, server, name="node"):
+        """The environment of a machine that shares no folder with the server."""
+        return {
+            "STEPWATCH_SERVER": server.url,
+            "STEPWATCH_SPOOL": str(self.folder / f"{name}-spool"),
+        }
 
     def agents(self):
         """The pids of the agents that this workspace's jobs started."""
