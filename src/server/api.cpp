@@ -126,6 +126,7 @@ void Api::add_question(const std::string& name, const char* method, Lane lane, Q
     const Json body = has_body ? parse_json(request.body) : Json::object();
     if (!body.is_object()) fail("the body is not a JSON object");
     const auto wait = parameters.number<double>("wait");
+    if (wait && parameters.contains("run")) indexer_.favour(parameters.at("run"));
     const std::chrono::duration<double> patience(
         std::min(wait.value_or(INFINITY), kMaxIndexingSeconds));
     query::Runs runs(directory_, [&] { return indexer_.await(patience, wait.has_value()); },

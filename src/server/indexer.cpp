@@ -1,5 +1,7 @@
 #include "server/indexer.h"
 
+#include "base/clock.h"
+#include "journal/layout.h"
 #include "server/http.h"
 
 namespace stepwatch::server {
@@ -25,6 +27,28 @@ std::vector<store::Unreadable> Indexer::await(std::chrono::duration<double> pati
   return unreadable_;
 }
 
+void Indexer::favour(const std::string& run) {
+  constexpr size_t kMaxFavoured = 64;
+  const std::scoped_lock lock(mutex_);
+  if (favoured_.size() < kMaxFavoured) favoured_.insert(run);
+}
+
+void Indexer::index_favoured(const std::string& other_than_folder) {
+  const int64_t start_ns = monotonic_ns();
+  if (start_ns < next_favour_ns_) return;
+  std::unique_lock lock(mutex_);
+  const std::set<std::string> runs = std::exchange(favoured_, {});
+  lock.unlock();
+  if (runs.empty()) return;
+  const auto is_favoured = [&](const std::string& folder) {
+    return folder != other_than_folder &&
+           std::ranges::any_of(runs, [&](auto& run) { return journal::may_hold_run(folder, run); });
+  };
+  store::Store(store_.directory()).read(is_favoured, [] {});
+  // A third of the thread's time at most.
+  next_favour_ns_ = start_ns + 3 * (monotonic_ns() - start_ns);
+}
+
 void Indexer::work(const std::stop_token& stop) {
   // Jobs that write straight into the directory announce nothing.
   constexpr int kSecondsBetweenIdleRounds = 10;
@@ -39,7 +63,8 @@ void Indexer::work(const std::stop_token& stop) {
     lock.unlock();
     std::string failure;
     try {
-      store_.read([](const std::string&) { return true; }, [] {});
+      store_.read([](const std::string&) { return true; }, [] {},
+                  [this](const std::string& folder) { index_favoured(folder); });
     } catch (const std::exception& error) {
       failure = error.what();
     }

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "store/store.h"
@@ -17,18 +18,24 @@ class Indexer {
   // Says that journals have grown. They are indexed soon, together with whatever else comes.
   void note_growth();
 
+  // Says that someone is looking at a run of this name. It does not wait behind a larger one.
+  void favour(const std::string& run);
+
   // Waits for a round that begins after this call. If none ends in time it throws Refusal, unless
   // the caller `accepts_stale` data.
   std::vector<store::Unreadable> await(std::chrono::duration<double> patience, bool accepts_stale);
 
  private:
   void work(const std::stop_token& stop);
+  void index_favoured(const std::string& other_than_folder);
 
   store::Store store_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   uint64_t asked_ = 1;
   uint64_t done_ = 0;
+  std::set<std::string> favoured_;
+  int64_t next_favour_ns_ = 0;
   bool has_grown_ = false;
   std::vector<store::Unreadable> unreadable_;
   std::string failure_;

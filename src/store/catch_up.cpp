@@ -14,7 +14,7 @@ namespace stepwatch::store {
 namespace {
 
 // Bounds the work that a crash repeats, and the time for which other commands wait.
-constexpr int64_t kTransactionNs = kNanosPerSecond;
+constexpr int64_t kTransactionNs = kNanosPerSecond / 4;
 
 // Changes whenever a journal is added to the run or removed. 0 while the folder is so fresh that
 // a further change could fall within the same tick of the filesystem's clock.
@@ -37,7 +37,7 @@ class CatchUp {
   CatchUp(Database& database, fs::path directory)
       : database_(database), directory_(std::move(directory)), tombstones_(directory_) {}
 
-  std::vector<Unreadable> run(const FolderFilter& wanted) {
+  std::vector<Unreadable> run(const FolderFilter& wanted, const Interlude& interlude) {
     std::map<std::string, int64_t> settled;
     for (Query row = database_.query("SELECT folder, settled_stamp FROM runs"); row.step();) {
       settled[row.text(0)] = row.integer(1);
@@ -49,7 +49,10 @@ class CatchUp {
       if (!wanted(folder)) continue;
       const int64_t stamp = stamp_of(journal::runs_folder(directory_) / folder);
       if (stamp != 0 && stamp == settled_stamp) continue;
-      while (!index_run(folder, stamp)) commit();
+      while (!index_run(folder, stamp)) {
+        commit();
+        if (interlude) interlude(folder);
+      }
     }
     commit();
     return std::move(unreadable_);
@@ -225,8 +228,8 @@ class CatchUp {
 }  // namespace
 
 std::vector<Unreadable> catch_up(Database& database, const fs::path& directory,
-                                 const FolderFilter& wanted) {
-  return CatchUp(database, directory).run(wanted);
+                                 const FolderFilter& wanted, const Interlude& interlude) {
+  return CatchUp(database, directory).run(wanted, interlude);
 }
 
 }  // namespace stepwatch::store

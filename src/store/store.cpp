@@ -4,7 +4,8 @@
 
 namespace stepwatch::store {
 
-void Store::read(const FolderFilter& wanted, const std::function<void()>& reader) {
+void Store::read(const FolderFilter& wanted, const std::function<void()>& reader,
+                 const Interlude& interlude) {
   // The connection lasts for one read, so it never crosses a fork or outlives a deleted index.
   const fs::path path = choose_index_path(directory_);
   const auto attempt = [&](bool catches_up) {
@@ -12,7 +13,7 @@ void Store::read(const FolderFilter& wanted, const std::function<void()>& reader
         this, [](Store* store) { store->database_.reset(); });
     if (!catches_up) unreadable_ = await_index_();
     database_ = open_index(path);
-    if (catches_up) unreadable_ = catch_up(*database_, directory_, wanted);
+    if (catches_up) unreadable_ = catch_up(*database_, directory_, wanted, interlude);
     const Transaction snapshot(*database_, Transaction::Mode::kRead);
     reader();
   };

@@ -55,7 +55,8 @@ class Store {
 
   // Catches up with the wanted runs, then calls `reader`, whose queries all see one state of the
   // index. An index that proves damaged is rebuilt and `reader` is called again.
-  void read(const FolderFilter& wanted, const std::function<void()>& reader);
+  void read(const FolderFilter& wanted, const std::function<void()>& reader,
+            const Interlude& interlude = {});
 
   // The rest is for use within `read`.
 
