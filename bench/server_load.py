@@ -82,7 +82,8 @@ def measure(url: str, generator: list[str], page: Page) -> None:
         stepwatch.open(url).sql("select sum(count) n from summaries where run = 'load'").to_dicts()
     )
     print(
-        f"  {row['n']:,} of {acknowledged:,} points synced and indexed in {seconds:.1f} s: {row['n'] / seconds / 1e6:.2f} million/s"
+        f"  {row['n']:,} of {acknowledged:,} points synced and indexed in {seconds:.1f} s: "
+        f"{row['n'] / seconds / 1e6:.2f} million/s"
     )
     print(f"  a chart across all ranks meanwhile: {_summary(charts)}")
     print(f"  from shipment to screen: idle, {_summary(idle)}; under load, {_summary(loaded)}")

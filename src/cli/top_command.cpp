@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include <algorithm>
+#include <future>
 #include <set>
 
 #include "base/clock.h"
@@ -32,12 +35,13 @@ query::Row row_of(const Json& rank) {
   };
   const auto reading = [&](const char* key, double unit, const char* suffix) {
     const auto value = number_in(rank["hardware"].value(key, Json()));
-    return value ? fmt::format("{:.{}f}{}", *value / unit, unit > 1 ? 1 : 0, suffix) : "";
+    return value ? fmt::format("{:.{}f}{}", *value / unit, unit > 1 ? 2 : 0, suffix) : "";
   };
   constexpr double kGibibyte = 1 << 30;
   constexpr double kNoticeablyStill = 5;
   const bool is_running = rank["status"] == "running";
-  std::string state = is_running && rank["phase"] != "" ? rank["phase"] : rank["status"];
+  std::string state = rank["phase"];
+  if (!is_running || state.empty()) state = rank["status"];
   if (is_running && rank["quiet_seconds"] > kNoticeablyStill)
     state += " for " + duration("quiet_seconds");
   const double excess = excess_of(rank);
@@ -46,7 +50,7 @@ query::Row row_of(const Json& rank) {
           query::cell_of(rank["step"]),
           duration("step_seconds"),
           duration("own_seconds"),
-          std::isnan(excess) ? "" : fmt::format("{:+.0f}%", 100 * excess),
+          std::isnan(excess) ? "" : fmt::format("{:+}%", std::lround(100 * excess)),
           reading("gpu_percentage", 1, "%"),
           reading("gpu_memory_used_bytes", kGibibyte, " GiB"),
           reading("gpu_temperature_C", 1, " °C"),
@@ -104,30 +108,46 @@ void print_view(const Json& diagnosis, std::vector<Json> ranks, size_t most_rows
 
 int show_top(query::Reader& runs, const Arguments& arguments) {
   constexpr size_t kOtherLines = 12;
+  constexpr double kStaleSeconds = 10;
   const query::Parameters run = choose_run(runs, arguments.run);
-  Json diagnosis = runs.report("diagnosis", run);
-  Json ranks = runs.report("ranks", run)["ranks"];
-  if (arguments.json) {
-    print_json(Json{{"diagnosis", diagnosis}, {"ranks", ranks}});
+  const auto fetch = [&] {
+    return Json{{"diagnosis", runs.report("diagnosis", run)},
+                {"ranks", runs.report("ranks", run)["ranks"]},
+                {"silent_seconds", runs.report("pulse", run)["silent_seconds"]}};
+  };
+  Json view = fetch();
+  const auto print = [&](size_t most_rows) {
+    print_view(view["diagnosis"], view["ranks"], most_rows);
+    if (view["silent_seconds"] > kStaleSeconds)
+      print_line(fmt::format("Nothing has come from this run for {}.",
+                             format_duration(view["silent_seconds"])));
+  };
+  if (arguments.json || arguments.once || !Screen::is_available()) {
+    arguments.json ? print_json(view) : print(SIZE_MAX);
     return 0;
   }
-  if (arguments.once || !Screen::is_available()) {
-    print_view(diagnosis, ranks, SIZE_MAX);
-    return 0;
-  }
-  Screen screen;
-  std::string footer = "q quits";
-  for (double seconds_taken = 0;;) {
-    screen.draw([&] {
-      print_view(diagnosis, ranks, std::max(Screen::height(), kOtherLines + 1) - kOtherLines);
+  std::optional<Screen> screen(std::in_place);
+  const auto show_for = [&](double seconds, const std::string& footer) {
+    screen->draw([&] {
+      print(std::max(Screen::height(), kOtherLines + 1) - kOtherLines);
       print_line();
       print_line(footer);
     });
-    if (!screen.wait(std::max(1.0, 2 * seconds_taken))) return 0;
+    if (screen->wait(seconds)) return;
+    screen.reset();
+    ::_exit(0);  // without waiting for a server that does not answer
+  };
+  std::string footer = "q quits";
+  for (double seconds_taken = 0;;) {
+    show_for(std::clamp(2 * seconds_taken, 1.0, 10.0), footer);
     const int64_t start_ns = monotonic_ns();
+    auto next = std::async(std::launch::async, fetch);
+    while (next.wait_for(std::chrono::milliseconds(300)) != std::future_status::ready) {
+      const double waited = to_seconds(monotonic_ns() - start_ns);
+      show_for(0, waited < 3 ? footer : "Not up to date: no answer for " + format_duration(waited));
+    }
     try {
-      diagnosis = runs.report("diagnosis", run);
-      ranks = runs.report("ranks", run)["ranks"];
+      view = next.get();
       footer = "q quits";
     } catch (const Error& error) {
       footer = fmt::format("Not up to date: {}", error.what());

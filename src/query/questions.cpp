@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "query/chart.h"
 #include "query/curves.h"
 #include "query/events.h"
@@ -34,9 +35,11 @@ Json overview(Store& store, const RunView& run, const Parameters& parameters) {
 // Cheap enough to poll. `version` changes whenever another answer may have.
 Json pulse(Store& store, const RunView& run, const Parameters& /*parameters*/) {
   uint64_t records = 0;
+  int64_t heard_unix_ns = 0;
   std::optional<int64_t> completed;
   for (const Member& member : run.members) {
     records += member.state.records;
+    heard_unix_ns = std::max(heard_unix_ns, member.state.grew_at_reader_unix_ns);
     if (member.role == Member::Role::kRank && member.rank == 0 &&
         member.state.last_completed_step != journal::kAbsent) {
       completed = member.state.last_completed_step;
@@ -46,6 +49,9 @@ Json pulse(Store& store, const RunView& run, const Parameters& /*parameters*/) {
   return {{"version", fmt::format("{}-{}-{}", run.id, records, status)},
           {"status", status},
           {"step", latest_step(store, run)},
+          {"silent_seconds",
+           run.end_unix_ns() ? Json() : Json(to_seconds(run.read_at_unix_ns - heard_unix_ns))},
+          {"source", run.members.front().header.source},
           {"last_completed_step", completed}};
 }
 

@@ -31,19 +31,21 @@ void flatten(const std::string& key, const Json& value, Json& flat) {
 
 // A word such as `lr<0.01` or `optimizer=adam`. Nothing if it is no condition on this config.
 std::optional<bool> test_condition(std::string_view word, const Json& config) {
-  const size_t at = word.find_first_of("<=>");
+  const size_t at = word.find_first_of("<=>!");
   const auto field = at == word.npos ? config.end() : config.find(word.substr(0, at));
   if (field == config.end()) return std::nullopt;
-  const size_t end = std::min(word.find_first_not_of("<=>", at), word.size());
+  const size_t end = std::min(word.find_first_not_of("<=>!", at), word.size());
   const std::string_view relation = word.substr(at, end - at);
   const Json wanted = parse_json(word.substr(end));
-  const auto allows = [&](char sign) { return relation.find(sign) != relation.npos; };
+  const auto allows = [&](char sign) {
+    return (relation.find(sign) != relation.npos) != (relation[0] == '!');
+  };
   if (const auto number = parse_number<double>(word.substr(end)); number && field->is_number()) {
     const Json other = wanted.is_number() ? wanted : Json(*number);
     return allows(*field < other ? '<' : other < *field ? '>' : '=');
   }
   const std::string text = field->is_string() ? field->get<std::string>() : to_text(*field);
-  return allows('=') && lower(text) == lower(word.substr(end));
+  return lower(text) == lower(word.substr(end)) ? allows('=') : relation[0] == '!';
 }
 
 bool lower_is_better(const std::string& key, const Json& definitions) {
@@ -160,7 +162,12 @@ bool RunList::matches(const Card& card, const Parameters& parameters) {
   if (const auto tag = parameters.text("tag");
       tag && std::ranges::count(card.row["tags"], Json(*tag)) == 0)
     return false;
-  const std::string search = parameters.text("q").value_or("");
+  std::string search;
+  const auto is_sign = [](char c) { return c == '<' || c == '=' || c == '>' || c == '!'; };
+  for (const std::string typed = parameters.text("q").value_or("");
+       const std::string_view word : split(typed, " "))
+    search.append(search.empty() || is_sign(search.back()) || is_sign(word[0]) ? "" : " ")
+        .append(word);
   return std::ranges::all_of(split(search, " "), [&](std::string_view word) {
     return test_condition(word, card.config).value_or(card.words.find(lower(word)) != word.npos);
   });

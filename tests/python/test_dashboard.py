@@ -259,8 +259,10 @@ def test_a_spike_and_a_nan_in_a_million_points_show_at_every_zoom(work, page):
     expect(chart.locator(".readout")).to_contain_text("step 7,001min 1 on rank 0max 9 on rank 17")
     expect(page.get_by_role("figure", name="y", exact=True).locator(".value")).to_have_text("7,001")
     photograph(page, "spike-zoomed")
-    chart.locator(".plot").press("ArrowRight")
-    expect(chart.locator(".readout")).to_contain_text("step 7,002")
+    page.mouse.move(0, 0)
+    for _ in range(25):
+        chart.locator(".plot").press("ArrowRight")
+    expect(chart.locator(".readout")).to_contain_text(f"step {last:,}")
     chart.locator(".plot").press("0")
     for control in ("Log scale", "Time"):
         page.get_by_role("button", name=control, exact=True).click()
@@ -269,6 +271,28 @@ def test_a_spike_and_a_nan_in_a_million_points_show_at_every_zoom(work, page):
     page.reload()
     expect(chart).to_contain_text("max 9 on rank 17")
     assert "from" not in page.url
+
+
+def test_extreme_values_are_drawn_on_both_scales(work, page):
+    work.python(
+        """
+        run = stepwatch.init("r")
+        for step, size in enumerate((1e-300, 1, 0.5)):
+            run.log({"tiny": size * 1e-8, "huge": 1e308 * (-1) ** step, "close": 1000 + size / 2, "flat": 3, "negative": -size}, step)
+        """
+    )
+    open_run(page, work.serve(), "r", tab="metrics")
+    for scale in ("linear", "log"):
+        for name in ("tiny", "huge", "close", "flat"):
+            canvas = page.get_by_role("figure", name=name).locator("canvas")
+            work.until(lambda canvas=canvas: count_pixels(canvas, "b > 200 && r < 120") > 10)
+        expect(page.get_by_role("figure", name="close")).to_contain_text("max 1,000.5")
+        photograph(page, f"extremes-{scale}")
+        if scale == "linear":
+            page.get_by_role("button", name="Log scale").click()
+    expect(page.get_by_role("figure", name="negative")).to_contain_text(
+        "leaves out values of 0 and below"
+    )
 
 
 def test_of_20000_keys_in_each_of_50_runs_only_visible_charts_are_fetched(work, page):

@@ -10,7 +10,7 @@ import { Empty, Loaded } from "../ui/states";
 import { seriesColour } from "../ui/theme";
 import { curveOf } from "./curves";
 import { Plot, type Range } from "./Plot";
-import { indexAt, Readout, valueAt } from "./Readout";
+import { indexAt, Readout, reaches, valueAt } from "./Readout";
 
 export interface ChartedRun extends LiveRun {
   startedAt: number;
@@ -80,7 +80,7 @@ export function ChartCard(props: Props) {
   const curves = useMemo(
     () =>
       charts?.flatMap((chart, index) =>
-        chart?.x.length ? curveOf(chart, seriesColour(index), settings.smoothing) : [],
+        chart ? curveOf(chart, seriesColour(index), settings.smoothing) : [],
       ) ?? [],
     [charts, settings.smoothing],
   );
@@ -105,7 +105,7 @@ export function ChartCard(props: Props) {
           {name}
         </button>
         {only && (
-          <span class="value">
+          <span class="value" title="The mean across ranks">
             {valueAt(only, name, indexAt(only, cursor))}{" "}
             {definition?.unit !== "1" && <span class="muted">{definition?.unit}</span>}
           </span>
@@ -113,10 +113,8 @@ export function ChartCard(props: Props) {
       </figcaption>
       <Loaded of={loaded}>
         {({ axis, range }) =>
-          curves.length === 0 ? (
-            <Empty title="No points here">
-              {range ? "Reset the zoom to see the rest." : "Try the other axis, or all ranks."}
-            </Empty>
+          !range && curves.every(({ x }) => x.length === 0) ? (
+            <Empty title="No points here">Try the other axis, or all ranks.</Empty>
           ) : (
             <Plot
               label={`Chart of ${name}. Arrows move the cursor; plus, minus and 0 zoom.`}
@@ -125,7 +123,9 @@ export function ChartCard(props: Props) {
               range={range}
               isLog={settings.isLog}
               height={isLarge ? 420 : 190}
-              formatY={(value) => (hasUnit ? reading(name, value, 5) : compact(value, 5))}
+              formatY={(value, digits) =>
+                hasUnit ? reading(name, value, digits) : compact(value, digits)
+              }
               onZoom={(chosen) => zoom(chosen, axis)}
               onCursor={setCursor}
             />
@@ -133,6 +133,10 @@ export function ChartCard(props: Props) {
         }
       </Loaded>
       {only && <Readout chart={only} name={name} cursor={cursor} />}
+      {settings.isLog &&
+        curves.some(({ band }) => band?.min.some((value) => value !== null && value <= 0)) && (
+          <p class="readout warm">The log scale leaves out values of 0 and below.</p>
+        )}
       {runs.length > 1 && (
         <p class="readout">
           {charts?.map(
@@ -140,7 +144,7 @@ export function ChartCard(props: Props) {
               chart && (
                 <span key={index} title={runs[index]?.run}>
                   <i class="swatch" style={{ background: `var(--${seriesColour(index)})` }} />
-                  {valueAt(chart, name, indexAt(chart, cursor))}
+                  {reaches(chart, cursor) ? valueAt(chart, name, indexAt(chart, cursor)) : "–"}
                 </span>
               ),
           )}

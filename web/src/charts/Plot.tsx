@@ -1,10 +1,11 @@
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
 import { compact, duration } from "../ui/format";
 import { useWidth } from "../ui/hooks";
 import { CANVAS_FONT, colour, theme } from "../ui/theme";
-import { type Curve, nearest, type Values } from "./curves";
+import { type Curve, nearest } from "./curves";
+import { logTicks, tickLabels, type YAxis, yAxisOf, yRange } from "./yAxis";
 
 export type Range = [number, number];
 
@@ -15,7 +16,7 @@ interface Props {
   height: number;
   isLog?: boolean;
   range?: Range;
-  formatY?: (value: number) => string;
+  formatY?: (value: number, digits: number) => string;
   onZoom?: (range: Range | null) => void;
   onCursor?: (x: number | null) => void;
 }
@@ -67,19 +68,20 @@ function seriesOf(curve: Curve): uPlot.Series[] {
   return [edge, edge, { stroke, width: 1.5, points: { size: 4, space: 12, fill: stroke } }];
 }
 
-function dataOf({ curves, isLog }: Props): uPlot.AlignedData {
-  const drawable = (values: Values) =>
-    isLog ? values.map((value) => (value && value > 0 ? value : null)) : values;
+type Drawn = Props & { yAxis: YAxis };
+
+function dataOf({ curves, yAxis }: Drawn): uPlot.AlignedData {
   return uPlot.join(
-    curves.map(({ x, y, band }) => [x, ...[band?.max ?? y, band?.min ?? y, y].map(drawable)]),
+    curves.map(({ x, y, band }) => [
+      x,
+      ...[band?.max ?? y, band?.min ?? y, y].map((values) => values.map(yAxis.toPlot)),
+    ]),
   );
 }
 
-function optionsOf(latest: { current: Props }, width: number): uPlot.Options {
+function optionsOf(latest: { current: Drawn }, width: number): uPlot.Options {
   const { curves, axis, height, isLog, onZoom } = latest.current;
   const style = { stroke: colour("muted"), font: CANVAS_FONT, ticks: { show: false }, gap: 6 };
-  const formatY = (value: number | null) =>
-    value === null ? null : (latest.current.formatY ?? compact)(value);
   return {
     width,
     height,
@@ -96,9 +98,7 @@ function optionsOf(latest: { current: Props }, width: number): uPlot.Options {
         range: (_, min, max) =>
           latest.current.range ?? (min < max ? [min, max] : [min - 1, min + 1]),
       },
-      y: isLog
-        ? { distr: 3, range: (_, min, max) => (min > 0 ? [min / 1.2, max * 1.2] : [1, 10]) }
-        : {},
+      y: { range: yRange },
     },
     axes: [
       {
@@ -112,10 +112,15 @@ function optionsOf(latest: { current: Props }, width: number): uPlot.Options {
       },
       {
         ...style,
-        size: 62,
+        size: (_, labels) =>
+          Math.max(62, ...(labels ?? []).map((label) => 6.5 * label.length + 10)),
         space: 34,
         grid: { stroke: colour("line"), width: 1 },
-        values: (_, ticks) => ticks.map(formatY),
+        ...(isLog && {
+          splits: (_: uPlot, __: number, low: number, high: number) => logTicks(low, high),
+        }),
+        values: (_, ticks) =>
+          tickLabels(ticks.map(latest.current.yAxis.fromPlot), latest.current.formatY ?? compact),
       },
     ],
     cursor: {
@@ -149,17 +154,19 @@ function optionsOf(latest: { current: Props }, width: number): uPlot.Options {
 }
 
 function pressKey(plot: uPlot, event: KeyboardEvent, { onZoom }: Props) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
   const { min = 0, max = 0 } = plot.scales.x ?? {};
   const { left = -1 } = plot.cursor;
   const x = left < 0 ? (min + max) / 2 : plot.posToVal(left, "x");
   const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   const scale = { "+": 0.25, "=": 0.25, "-": 4 }[event.key];
-  if (move) {
-    const places = Array.from(plot.data[0]);
+  const places = Array.from(plot.data[0]);
+  const showsAll = places.length > 1 && (places.at(-1) ?? 0) - (places[0] ?? 0) < (max - min) / 3;
+  if (event.key === "0" || (event.key === "-" && showsAll)) onZoom?.(null);
+  else if (move) {
     const next = places[nearest(places, x) + move * (event.shiftKey ? 10 : 1)] ?? x;
     plot.setCursor({ left: plot.valToPos(next, "x"), top: 1 });
   } else if (scale) onZoom?.([x - (x - min) * scale, x + (max - x) * scale]);
-  else if (event.key === "0") onZoom?.(null);
   else return;
   event.preventDefault();
 }
@@ -167,8 +174,9 @@ function pressKey(plot: uPlot, event: KeyboardEvent, { onZoom }: Props) {
 export function Plot(props: Props) {
   const host = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot | null>(null);
-  const latest = useRef(props);
-  latest.current = props;
+  const yAxis = useMemo(() => yAxisOf(props.curves, props.isLog), [props.curves, props.isLog]);
+  const latest = useRef({ ...props, yAxis });
+  latest.current = { ...props, yAxis };
   const width = useWidth(host);
   const shape = [
     theme.useValue(),

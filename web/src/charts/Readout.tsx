@@ -7,6 +7,13 @@ export function indexAt(chart: Chart, cursor: number | null): number {
   return nearest(chart.x, cursor + (chart.axis === "time" ? chart.started_at : 0));
 }
 
+export function reaches(chart: Chart, cursor: number | null): boolean {
+  const place = (cursor ?? 0) + (chart.axis === "time" ? chart.started_at : 0);
+  return (
+    cursor === null || (place > (chart.x[0] ?? 0) - 1 && place < (chart.x_last.at(-1) ?? 0) + 1)
+  );
+}
+
 export function valueAt(chart: Chart, key: string, index: number): string {
   const mean = chart.mean[index] ?? null;
   return mean === null ? (index < 0 ? "" : "not finite") : reading(key, mean, 5);
@@ -31,12 +38,13 @@ export function Readout({
   name: string;
   cursor: number | null;
 }) {
+  if (chart.x.length === 0) return <p class="readout">No points in this range.</p>;
   const at = cursor === null ? null : indexAt(chart, cursor);
   const extreme = (side: "min" | "max") => {
     const index = at ?? indexOfExtreme(chart[side], side === "min" ? -1 : 1);
     const value = chart[side][index] ?? null;
     const holder = chart.sources > 1 ? ` on ${owner(chart[`${side}_of`][index])}` : "";
-    return value === null ? null : <span>{`${side} ${reading(name, value)}${holder}`}</span>;
+    return value === null ? null : <span>{`${side} ${reading(name, value, 5)}${holder}`}</span>;
   };
   const faults =
     at === null

@@ -99,6 +99,7 @@ export interface Run {
 
 export interface Pulse {
   version: string;
+  silent_seconds: number | null;
 }
 
 export interface Keys {

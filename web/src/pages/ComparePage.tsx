@@ -7,7 +7,7 @@ import type { Keys, Pulse, Run, RunId } from "../data/types";
 import { useLoaded } from "../data/useData";
 import { Toggle } from "../ui/controls";
 import { DataTable } from "../ui/DataTable";
-import { flattened } from "../ui/format";
+import { exact, flattened } from "../ui/format";
 import { useTitle } from "../ui/hooks";
 import { Card, StatusBadge } from "../ui/parts";
 import { Empty, Loaded, Problem } from "../ui/states";
@@ -31,12 +31,18 @@ function idsIn(picks: string[]): RunId[] {
   });
 }
 
+/** So that "0.001" differs from 0.001. */
+const typed = (value: unknown) =>
+  typeof value === "string" && /^(-?[\d.]+(e-?\d+)?|true|false|null)$/.test(value)
+    ? `"${value}"`
+    : exact(value);
+
 function ConfigDiff({ runs }: { runs: Run[] }) {
   const showsAll = useLocation().parameters.has("same");
   const configs = runs.map(
     (run) =>
       new Map([
-        ...flattened(run.config),
+        ...flattened(run.config, "", typed),
         ...flattened(run.facts, "facts/").filter(([key]) => key !== "facts/hosts"),
       ]),
   );

@@ -25,7 +25,9 @@ function Heading({ run }: { run: Run }) {
       `step ${typeof run.step === "number" ? number(run.step) : exact(run.step)}`,
     run.started_at > 0 && `started ${moment(run.started_at)}`,
     `${run.ended_at ? "took" : "running for"} ${duration(Math.max((run.ended_at ?? Date.now() / 1000) - run.started_at, 0))}`,
-    typeof remaining === "number" && `about ${duration(remaining)} left`,
+    typeof remaining === "number" &&
+      !run.findings.some(({ kind }) => kind === "hang") &&
+      `about ${duration(remaining)} left`,
   ];
   return (
     <header class="heading">
@@ -115,6 +117,12 @@ export function RunPage(id: RunId) {
   return (
     <>
       {pulse.data && pulse.error && <Problem error={pulse.error} />}
+      {(pulse.data?.silent_seconds ?? 0) > 10 && (
+        <p class="note">
+          Nothing has come from this run for {duration(pulse.data?.silent_seconds ?? 0)}, so what
+          follows is that old.
+        </p>
+      )}
       <Loaded of={pulse}>{({ version }) => <Contents live={{ ...id, version }} />}</Loaded>
     </>
   );

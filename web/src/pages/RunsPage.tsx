@@ -52,7 +52,7 @@ function FirstRun() {
 }
 
 function Pager({ offset, matching }: { offset: number; matching: number }) {
-  if (matching <= PAGE_RUNS && offset === 0) return null;
+  if (offset >= matching || (matching <= PAGE_RUNS && offset === 0)) return null;
   return (
     <div class="toolbar">
       <span class="muted push">

@@ -31,6 +31,7 @@ function Sorter({
       <button
         type="button"
         class="plain"
+        title={column.startsWith("last:") ? "On the lowest rank" : undefined}
         onClick={() => change({ sort: column, order: ascendsNext ? "asc" : null, offset: null })}
       >
         {label}
@@ -62,7 +63,7 @@ function Progress({ run }: { run: RunRow }) {
         />{" "}
         {Math.floor(100 * run.fraction_done)}%
       </div>
-      {run.seconds_remaining !== null && (
+      {run.seconds_remaining !== null && run.verdict?.kind !== "hang" && (
         <div class="muted small">{duration(run.seconds_remaining)} left</div>
       )}
     </>

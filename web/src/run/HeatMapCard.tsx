@@ -129,13 +129,15 @@ export function HeatMapCard({ run, blamed }: { run: LiveRun; blamed: Set<number>
   return (
     <Card
       title="Each rank against its peers"
-      hint="Time beyond the median of its stage, as a share of their own work. Choose a cell to see why."
+      hint="Time beyond the median of the others in its stage, as a share of their own work. Choose a cell to see why."
       tools={tools}
     >
       <Loaded of={loaded}>
         {(map) =>
           map.ranks.length > 1 ? (
             <Body run={run} map={map} grouping={grouping} blamed={blamed} />
+          ) : from !== undefined ? (
+            <Empty title="None of these steps is timed">Press All steps.</Empty>
           ) : (
             <Empty title={map.ranks.length ? "One rank has no peers" : "No steps are timed"}>
               Start every rank with <code>stepwatch run</code>, or put{" "}

@@ -42,7 +42,11 @@ function FindingCard({ finding, isFirst }: { finding: Finding; isFirst: boolean 
               <li key={line}>{line}</li>
             ))}
           </ul>
-          <p class="advice">{finding.advice}</p>
+          <p class="advice">
+            {finding.advice
+              .replace("the `events` view under the name 'stack'", "the Errors tab")
+              .replaceAll("`", "")}
+          </p>
         </details>
       </div>
       <Cost finding={finding} />
@@ -74,7 +78,7 @@ export function Verdict({ run }: { run: Run }) {
       ))}
       {run.notes.map((note) => (
         <p key={note} class="note">
-          {note}
+          {note.replaceAll("`", "")}
         </p>
       ))}
     </section>

@@ -3,17 +3,20 @@ import type { Fields, Owner } from "../data/types";
 export function number(value: number, digits = 4): string {
   const size = Math.abs(value);
   if (!Number.isFinite(value)) return String(value);
-  if (size !== 0 && (size < 1e-4 || size >= 1e12)) {
+  if (size !== 0 && (size < 1e-4 || size >= 1e16)) {
     return value.toExponential(digits - 1).replace(/\.?0+e/, "e");
   }
   const precision =
-    size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+    size >= 10 ** (digits - 1)
+      ? { maximumFractionDigits: 0 }
+      : { maximumSignificantDigits: digits };
   return value.toLocaleString("en-US", precision);
 }
 
 export function compact(value: number, digits = 4): string {
   const size = Math.abs(value);
-  if (size < 1e4 || size >= 1e15) return number(value, digits);
+  if (size < 1e4 || digits > 9) return number(value, digits);
+  if (size >= 1e15) return value.toExponential(digits - 1).replace(/\.?0+e/, "e");
   return value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: digits });
 }
 
@@ -52,7 +55,7 @@ export function ago(unixSeconds: number): string {
 export function reading(key: string, value: number, digits = 4): string {
   if (key.startsWith("phase/")) return duration(value);
   if (!key.startsWith("system/")) return number(value, digits);
-  if (key.includes("percent")) return `${number(value, 3)}%`;
+  if (key.includes("percent")) return `${number(value, digits - 1)}%`;
   if (/bytes|(cpu|disk)_memory/.test(key))
     return bytes(value, digits - 1) + (key.endsWith("_per_s") ? "/s" : "");
   const unit = /_(C|W|MHz)$/.exec(key)?.[1];
@@ -81,12 +84,12 @@ export function exact(value: unknown): string {
     .join(", ")}}`;
 }
 
-export function flattened(fields: Fields, prefix = ""): [string, string][] {
+export function flattened(fields: Fields, prefix = "", textOf = exact): [string, string][] {
   return Object.entries(fields).flatMap(([key, value]): [string, string][] => {
     const isNested =
       typeof value === "object" && value && !Array.isArray(value) && Object.keys(value).length > 0;
     return isNested
-      ? flattened(value as Fields, `${prefix}${key}/`)
-      : [[prefix + key, exact(value)]];
+      ? flattened(value as Fields, `${prefix}${key}/`, textOf)
+      : [[prefix + key, textOf(value)]];
   });
 }
