@@ -85,6 +85,7 @@ $(VENV)/.demo: $(VENV)/.build
 
 $(VENV)/.test: $(VENV)/.build requirements-test.txt
 	@scripts/install-packages test
+	@scripts/unpack-package prometheus $(VENV)/debian
 	$(PIP) install -r requirements-test.txt
 	@touch $@
 

@@ -22,7 +22,7 @@ def _after_warning(reply: tuple[_Result, list[str]]) -> _Result:
 
 
 class Runs:
-    """The runs in a directory or on a server, from `stepwatch.open`. Each call sees the latest data.
+    """A directory's or a server's runs, from `stepwatch.open`. Each call sees the latest data.
 
     A run is given as its name, or as "project/name". Failures raise `stepwatch.Error`.
     """

@@ -53,13 +53,18 @@ void Agent::run(const volatile std::sig_atomic_t& terminated) {
       close_journal();
       leave_at = std::min(leave_at, now + kDeliveryDeadlineSeconds);
     }
+    pass_on_notices();
     acknowledge_deliveries();
     if (now >= leave_at || (closed_ && deliveries_->empty())) break;
   }
   acknowledge_deliveries();
-  if (closed_) return;
-  close_journal();
-  if (shipping_) shipping_->run_now(std::chrono::seconds(2));
+  if (!closed_) {
+    close_journal();
+    if (shipping_) shipping_->run_now(std::chrono::seconds(2));
+  }
+  clients_.clear();
+  if (exports_)
+    exports_->finish(std::chrono::duration<double>(std::max(leave_at - now_seconds(), 1.0)));
 }
 
 void Agent::wait_for_events(double until_seconds) {
@@ -154,6 +159,8 @@ void Agent::start_watching(const journal::Header& rank) {
     samples_ = 0;
     sample();
   }
+  if (!exports_ && environment("STEPWATCH_EXPORT")) exports_.emplace(rank, directory_);
+  if (exports_ && rank.rank.value_or(0) == 0) exports_->speak_for_run();
   // One node is enough to watch the others. Readers notice if that one goes, and a server any.
   if (rank.rank.value_or(0) == 0 && rank.world_size.value_or(1) > 1 && !node_watch_ &&
       !is_server_address(rank.destination)) {
@@ -254,6 +261,14 @@ void Agent::ask_for_stacks(double now_seconds) {
   }
 }
 
+void Agent::pass_on_notices() {
+  const auto listener =
+      std::ranges::find_if(clients_, [](const Client& one) { return one.is_rank && one.socket; });
+  if (!exports_ || listener == clients_.end()) return;
+  for (const std::string& line : exports_->take_notices())
+    protocol::send_text(listener->socket.get(), protocol::kNotice, line);
+}
+
 void Agent::acknowledge_deliveries() {
   const Deliveries::Failure failure = deliveries_->failure();
   for (Client& client : clients_) {
@@ -263,7 +278,7 @@ void Agent::acknowledge_deliveries() {
     if (should_know && !failure.reason.empty() && client.told != failure.reason) {
       warned_ = true;
       client.told = failure.reason;
-      protocol::send_failure(client.socket.get(), failure.reason);
+      protocol::send_text(client.socket.get(), protocol::kFailure, failure.reason);
     }
     // The last rank also waits for the agent's own journal.
     if (client.awaited_ticket && deliveries_->is_done(client.header->id, *client.awaited_ticket) &&

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "agent/deliveries.h"
+#include "agent/exports.h"
 #include "agent/node_samplers.h"
 #include "agent/rank_follower.h"
 
@@ -52,6 +53,7 @@ class Agent {
   static void follow(Client& client);
   void sample();
   void ask_for_stacks(double now_seconds);
+  void pass_on_notices();
   void acknowledge_deliveries();
   void close_journal();
 
@@ -68,6 +70,7 @@ class Agent {
   std::shared_ptr<AgentJournal> journal_;
   std::optional<NodeSamplers> samplers_;
   std::shared_ptr<Deliveries> deliveries_ = std::make_shared<Deliveries>();
+  std::optional<Exports> exports_;
   std::optional<Worker> shipping_;
   std::optional<Worker> node_watch_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/crash.h"
 #include "analysis/divergence.h"
@@ -60,8 +61,10 @@ void add_incidents(const RunRecord& run, Diagnosis& diagnosis) {
       diagnosis.notes.insert(diagnosis.notes.begin(), std::move(*note));
     }
     if (!finding) continue;
-    if (finding->kind == kind::kHang && i + 1 == run.attempts.size())
+    if (finding->kind == kind::kHang && i + 1 == run.attempts.size()) {
       consult_flight_records(run.flight, *finding);
+      diagnosis.goodput.stalls += std::exchange(diagnosis.goodput.outside_steps, 0);
+    }
     finding->attempt = i;
     finding->lost_seconds = std::max(finding->lost_seconds, seconds_lost_after(run.attempts, i));
     finding->slowdown = slowdown_from(finding->lost_seconds, total);

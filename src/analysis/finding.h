@@ -19,6 +19,9 @@ inline constexpr std::string_view kHang = "hang";
 inline constexpr std::string_view kCrash = "crash";
 inline constexpr std::string_view kDivergence = "divergence";
 inline constexpr std::string_view kHardware = "hardware";
+inline constexpr std::string_view kAll[] = {
+    kSlowRank, kStageImbalance, kDataImbalance, kInputBound, kSlowNetwork,
+    kSlowdown, kHang,           kCrash,         kDivergence, kHardware};
 }  // namespace kind
 
 struct Finding {
@@ -32,6 +35,7 @@ struct Finding {
   std::vector<std::string> evidence{};
   std::string advice{};
   std::optional<size_t> attempt{};  // of a hang or a crash; an index
+  bool is_over = false;             // the job was seen to recover
 };
 
 // Seconds, which add up to the run's wall time.

@@ -169,6 +169,7 @@ Finding describe(const Workload& workload, const Group& group, const Cost& cost)
   std::ranges::sort(finding.ranks);
 
   const bool ongoing = std::ranges::any_of(group, [](auto& one) { return one.slow->ongoing; });
+  finding.is_over = !ongoing;
   const bool one = group.size() == 1;
   const std::string when =
       ongoing ? fmt::format("since step {}", *finding.since_step)

@@ -28,6 +28,8 @@ struct Arguments {
   std::optional<double> gpu_hour_price;
   std::optional<std::string> spool;
   std::vector<std::string> command;
+  std::vector<std::string> fail_on;
+  std::string format;
   bool once = false;
   server::Settings serving;
 };
@@ -46,6 +48,7 @@ int serve(query::Reader& runs, const Arguments& arguments);
 int run_query(query::Reader& runs, const Arguments& arguments);
 int run_command(query::Reader& runs, const Arguments& arguments);
 int import_run(query::Reader& runs, const Arguments& arguments);
+int export_runs(query::Reader& runs, const Arguments& arguments);
 int check_journals(query::Reader& runs, const Arguments& arguments);
 int sync_spool(query::Reader& runs, const Arguments& arguments);
 int remove_runs(query::Reader& runs, const Arguments& arguments);

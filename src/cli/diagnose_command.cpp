@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/findings_text.h"
@@ -11,9 +13,14 @@ int diagnose_run(query::Reader& runs, const Arguments& arguments) {
   if (arguments.gpu_hour_price)
     parameters["gpu_hour_price"] = fmt::to_string(*arguments.gpu_hour_price);
   const Json diagnosis = runs.report("diagnosis", parameters);
+  const bool fails = std::ranges::any_of(diagnosis["findings"], [&](const Json& finding) {
+    return std::ranges::any_of(
+        arguments.fail_on, [&](auto& kind) { return kind == "any" || finding["kind"] == kind; });
+  });
+  const int status = fails ? 3 : 0;
   if (arguments.json) {
     print_json(diagnosis);
-    return 0;
+    return status;
   }
   print_heading(fmt::format(
       "{}/{}: {}, {} x {} timed", diagnosis["project"].get<std::string>(),
@@ -27,7 +34,7 @@ int diagnose_run(query::Reader& runs, const Arguments& arguments) {
   print_goodput(diagnosis["goodput"]);
   if (!diagnosis["notes"].empty()) print_line();
   for (const Json& note : diagnosis["notes"]) print_wrapped("Note: ", note.get<std::string>());
-  return 0;
+  return status;
 }
 
 }  // namespace stepwatch::cli

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "analysis/finding.h"
 #include "cli/commands.h"
 
 namespace stepwatch::cli {
@@ -7,7 +8,16 @@ namespace {
 
 constexpr int kWrongUsage = 2;
 
+void add_export_option(CLI::App& parser, std::vector<std::string>& exports) {
+  parser
+      .add_option("--export", exports,
+                  "gcm=PROJECT, otlp=URL, webhook=URL or slack=URL; default STEPWATCH_EXPORT")
+      ->type_name("SPEC")
+      ->allow_extra_args(false);
+}
+
 void add_serving_options(CLI::App& parser, server::Settings& settings) {
+  add_export_option(parser, settings.exports);
   parser.remove_option(parser.get_option("--server"));
   parser.option_defaults()->always_capture_default();
   parser.add_option("--host", settings.host,
@@ -70,9 +80,19 @@ int run(int argc, char** argv) {
   metrics->add_flag("--all-ranks", arguments.all_ranks, "Every rank, instead of min and max")
       ->needs(key);
 
-  add_for_run("diagnose", "What is wrong, the evidence, the cost, and what to do", diagnose_run)
-      ->add_option("--gpu-hour-price", arguments.gpu_hour_price, "Also give costs in money")
+  CLI::App* diagnose = add_for_run(
+      "diagnose", "What is wrong, the evidence, the cost, and what to do", diagnose_run);
+  diagnose->add_option("--gpu-hour-price", arguments.gpu_hour_price, "Also give costs in money")
       ->check(CLI::NonNegativeNumber);
+  std::vector<std::string> kinds(std::begin(analysis::kind::kAll), std::end(analysis::kind::kAll));
+  kinds.emplace_back("any");
+  diagnose
+      ->add_option("--fail-on", arguments.fail_on,
+                   "Exit with 3 if there is a finding of these kinds")
+      ->type_name("KIND")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(CLI::IsMember(kinds, CLI::ignore_case));
   add("sql", "Read-only SQL across all runs", run_query)
       ->add_option("QUERY", arguments.query, "One SELECT statement, or - to read it from stdin")
       ->required();
@@ -88,17 +108,22 @@ int run(int argc, char** argv) {
   runner->add_option("--name", arguments.run,
                      "The run's name; default STEPWATCH_RUN, or a new one");
   runner->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
+  add_export_option(*runner, arguments.serving.exports);
   // Its words must arrive as typed, so they are not for the parser.
   runner->prefix_command()->footer("Then the command: stepwatch run -- torchrun train.py");
 
+  CLI::App* exporter = add("export", "Write runs as typed tables, one file each", export_runs);
+  exporter->add_option("RUN", arguments.runs, "Default all runs");
+  exporter->add_option("--format", arguments.format)
+      ->required()
+      ->transform(CLI::IsMember({"parquet", "csv", "jsonl"}, CLI::ignore_case));
+  exporter->add_option("--out", arguments.path, "A folder")->required()->type_name("PATH");
+
   CLI::App* importer =
-      add("import", "Make a run of a timing table, a Megatron trace or flight-recorder dumps",
-          import_run);
-  importer->add_option("PATH", arguments.path, "A file, or a folder of dumps")->required();
+      add("import", "Make runs of other tools' logs, timing tables, traces or dumps", import_run);
+  importer->add_option("PATH", arguments.path, "A file or a folder")->required();
   importer->add_option("--name", arguments.run, "The run's name; default the file's");
   importer->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
-
-  importer->remove_option(importer->get_option("--server"));
 
   CLI::App* sync = add("sync", "Ship what is left in a spool", sync_spool);
   sync->get_option("--dir")->description("Ship there, and not to where each run was meant to go");

@@ -7,6 +7,7 @@
 #include "base/server_address.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "exporters/spec.h"
 #include "importers/python_helper.h"
 #include "journal/layout.h"
 #include "recorder/launch.h"
@@ -61,11 +62,14 @@ void set(const char* variable, const std::optional<std::string>& value) {
 
 int run_command(query::Reader& /*runs*/, const Arguments& arguments) {
   std::string path;
-  importers::run_python_helper("stepwatch._startup", {}, [&](auto line) { path = line; });
+  importers::PythonHelper("stepwatch._startup", {}).finish([&](auto line) { path = line; });
   if (const auto earlier = environment("PYTHONPATH")) path += ":" + *earlier;
   set("PYTHONPATH", path);
   set("STEPWATCH_DIR", fs::absolute(journal::run_directory(arguments.dir)).lexically_normal());
   set("STEPWATCH_SERVER", server_address(arguments.server));
+  if (!arguments.serving.exports.empty())
+    set("STEPWATCH_EXPORT", fmt::to_string(fmt::join(arguments.serving.exports, " ")));
+  exporters::parse_specs(environment("STEPWATCH_EXPORT").value_or(""));
   set("STEPWATCH_PROJECT", arguments.project);
   if (!arguments.run.empty()) {
     set("STEPWATCH_RUN", arguments.run);

@@ -41,6 +41,7 @@ int serve(query::Reader& /*runs*/, const Arguments& arguments) {
   }
   std::fflush(stdout);
   listener.run(api);
+  api.stop();
   // All that was acknowledged is on disk, and a query is not worth waiting for.
   ::_exit(0);
 }

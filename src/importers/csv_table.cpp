@@ -92,6 +92,7 @@ void CsvTable::find_header(const std::vector<ColumnNames>& layouts) {
     CsvParser parser(separator, [&](const std::vector<std::string>& cells, size_t line) {
       std::vector<std::string> names;
       std::ranges::transform(cells, std::back_inserter(names), column_name);
+      if (std::ssize(names) - std::ranges::count(names, "") < 2) return;  // a title
       for (size_t layout = 0; layout < layouts.size() && header_line_ == 0; ++layout) {
         ColumnNames missing = layouts[layout];
         const size_t found =
@@ -105,9 +106,9 @@ void CsvTable::find_header(const std::vector<ColumnNames>& layouts) {
         }
         separator_ = separator;
         header_line_ = line;
-        header_size_ = names.size();
         layout_ = layout;
         for (size_t i = 0; i < names.size(); ++i) {
+          header_.push_back({without_hard_spaces(cells[i]), names[i]});
           if (!columns_.emplace(names[i], i).second) repeated_columns_.push_back(names[i]);
         }
       }
@@ -119,11 +120,13 @@ void CsvTable::find_header(const std::vector<ColumnNames>& layouts) {
   std::vector<std::string> wanted;
   for (const ColumnNames& layout : layouts)
     wanted.push_back(fmt::format("({})", fmt::join(layout, ", ")));
-  fail("{}: {}; expected a UTF-8 table with the columns {}", file_.path().string(),
-       nearest_miss.empty() ? "line 1: found no header" : nearest_miss, fmt::join(wanted, " or "));
+  fail("{}: {}; expected a UTF-8 table with a step column, or for timings the columns {}",
+       file_.path().string(), nearest_miss.empty() ? "line 1: found no header" : nearest_miss,
+       fmt::join(wanted, " or "));
 }
 
-std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& visit) {
+std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& visit,
+                                   const std::function<void(uint64_t, uint64_t)>& on_progress) {
   const std::string path = file_.path().string();
   std::vector<std::string> header;
   size_t rows = 0;
@@ -131,9 +134,9 @@ std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& vis
     if (line == header_line_) header = cells;
     // Tables that were joined end to end repeat their header.
     if (line <= header_line_ || cells == header || is_comment(cells)) return;
-    if (cells.size() > header_size_) {
-      fail("{}: line {}: {} cells, but the header has {}{}", path, line, cells.size(), header_size_,
-           separator_ == ',' ? "; is there a decimal comma without quotes?" : "");
+    if (cells.size() > header_.size()) {
+      fail("{}: line {}: {} cells, but the header has {}{}", path, line, cells.size(),
+           header_.size(), separator_ == ',' ? "; is there a decimal comma without quotes?" : "");
     }
     visit(CsvRow(*this, cells, line));
     ++rows;
@@ -143,6 +146,7 @@ std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& vis
   std::string chunk;
   for (size_t at = 0; chunk.clear(), file_.read_at(at, kChunkBytes, chunk) > 0;
        at += chunk.size()) {
+    on_progress(at, file_.size());
     digest = XXH3_64bits_withSeed(chunk.data(), chunk.size(), digest);
     if (!parser.feed(at == 0 ? without_byte_order_mark(chunk) : chunk)) {
       fail("{}: line {}: a row is longer than 1 MiB; is a quote left open?", path,
@@ -168,14 +172,16 @@ void CsvTable::check_decimal_marks() const {
   }
 }
 
+void CsvTable::reject_repeated(std::string_view column) const {
+  fail("{}: line {}: the header has the column '{}' twice", file_.path().string(), header_line_,
+       column);
+}
+
 std::string_view CsvRow::text(std::string_view column) const {
   const auto found = table_.columns_.find(column);
   if (found == table_.columns_.end()) return {};
-  if (std::ranges::count(table_.repeated_columns_, column) > 0) {
-    fail("{}: line {}: the header has the column '{}' twice", table_.file_.path().string(),
-         table_.header_line_, column);
-  }
-  return found->second < cells_.size() ? cells_[found->second] : std::string_view();
+  if (std::ranges::count(table_.repeated_columns_, column) > 0) table_.reject_repeated(column);
+  return text_at(found->second);
 }
 
 std::string_view CsvRow::required_text(std::string_view column) const {
@@ -185,20 +191,34 @@ std::string_view CsvRow::required_text(std::string_view column) const {
 }
 
 double CsvRow::number(std::string_view column) const {
-  std::string cell(required_text(column));
+  const bool is_percentage = required_text(column).ends_with('%');
+  const auto value = any_number(table_.place_of(column));
+  if (!value || !std::isfinite(*value) || is_percentage) reject(column, "is not a number");
+  return *value;
+}
+
+std::optional<double> CsvRow::any_number(size_t place) const {
+  std::string cell(text_at(place));
+  const bool is_percentage = cell.ends_with('%');
+  if (is_percentage) cell.pop_back();
+  if (cell.starts_with("\u2212")) cell.replace(0, 3, "-");
+  if (cell.starts_with('(') && cell.ends_with(')')) cell = "-" + cell.substr(1, cell.size() - 2);
+  if (cell.ends_with('-')) cell = "-" + cell.substr(0, cell.size() - 1);
   if (cell.find_first_not_of("0123456789.") != std::string::npos ||
       std::ranges::count(cell, '.') > 1) {
     cell = without_grouping(without_hard_spaces(std::move(cell)));
   }
-  if (const size_t at = cell.find_first_of(".,"); at != std::string::npos) {
+  const size_t at = cell.find_first_of(".,");
+  std::string plain = cell;
+  if (at != std::string::npos) plain[at] = '.';
+  const auto value = parse_number<double>(is_percentage ? plain + "e-2" : plain);
+  if (value && at != std::string::npos) {
     auto& mark = cell[at] == '.' ? table_.point_ : table_.comma_;
     if (!mark.certain && !is_grouped(cell, mark.mark)) mark.certain = true;
-    if (!mark.certain && !mark.doubt) mark.doubt = describe(column);
-    cell[at] = '.';
+    if (!mark.certain && !mark.doubt)
+      mark.doubt = describe(table_.header_[place].name, text_at(place));
   }
-  const auto value = parse_number<double>(cell);
-  if (!value || !std::isfinite(*value)) reject(column, "is not a number");
-  return *value;
+  return value;
 }
 
 int64_t CsvRow::integer(std::string_view column) const {
@@ -225,13 +245,13 @@ bool CsvRow::flag(std::string_view column) const {
   reject(column, "is neither true nor false");
 }
 
-std::string CsvRow::describe(std::string_view column) const {
+std::string CsvRow::describe(std::string_view column, std::string_view cell) const {
   return fmt::format("{}: line {}: {} '{}'", table_.file_.path().string(), line_, column,
-                     text(column).substr(0, 60));
+                     cell.substr(0, 60));
 }
 
 void CsvRow::reject(std::string_view column, std::string_view problem) const {
-  fail("{} {}", describe(column), problem);
+  fail("{} {}", describe(column, text(column)), problem);
 }
 
 }  // namespace stepwatch::importers

@@ -27,12 +27,17 @@ class CsvRow {
   std::string_view required_text(std::string_view column) const;
   double number(std::string_view column) const;
   int64_t integer(std::string_view column) const;
+  // By the column's place. Also NaN, the infinities and percentages; nothing for other text.
+  std::optional<double> any_number(size_t place) const;
+  std::string_view text_at(size_t place) const {
+    return place < cells_.size() ? cells_[place] : std::string_view();
+  }
   bool flag(std::string_view column) const;
 
   [[noreturn]] void reject(std::string_view column, std::string_view problem) const;
 
  private:
-  std::string describe(std::string_view column) const;
+  std::string describe(std::string_view column, std::string_view cell) const;
 
   CsvTable& table_;
   const std::vector<std::string>& cells_;
@@ -46,11 +51,21 @@ class CsvTable {
   // Finds the header: the first row that has all the columns of one of the `layouts`.
   CsvTable(const fs::path& path, const std::vector<ColumnNames>& layouts);
 
+  struct Heading {
+    std::string title;  // as written
+    std::string name;   // "Start TS" is start_ts
+  };
+
+  const std::vector<Heading>& header() const { return header_; }
+  size_t place_of(std::string_view column) const { return columns_.find(column)->second; }
+  [[noreturn]] void reject_repeated(std::string_view column) const;
+
   size_t layout() const { return layout_; }
   bool has(std::string_view column) const { return columns_.contains(column); }
 
   // Returns a digest of the file.
-  std::string for_each_row(const std::function<void(const CsvRow&)>& visit);
+  std::string for_each_row(const std::function<void(const CsvRow&)>& visit,
+                           const std::function<void(uint64_t, uint64_t)>& on_progress);
 
  private:
   friend class CsvRow;
@@ -68,7 +83,7 @@ class CsvTable {
   File file_;
   char separator_ = ',';
   size_t header_line_ = 0;
-  size_t header_size_ = 0;
+  std::vector<Heading> header_;
   size_t layout_ = 0;
   std::map<std::string, size_t, std::less<>> columns_;
   std::vector<std::string> repeated_columns_;

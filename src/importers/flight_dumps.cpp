@@ -72,7 +72,7 @@ FlightDumps read_flight_dumps(const fs::path& folder) {
 
   size_t converted = 0;
   if (!pickles.empty()) {
-    run_python_helper("stepwatch._pickles", pickles, [&](std::string_view line) {
+    PythonHelper("stepwatch._pickles", pickles).finish([&](std::string_view line) {
       add_dump(pickles.at(converted), pickled_ranks.at(converted), line, dumps);
       ++converted;
     });

@@ -116,12 +116,11 @@ void write_rank(journal::Writer& writer, const ImportedTimings& timings, RankTim
 
 }  // namespace
 
-ImportResult import_timings(const fs::path& file, const fs::path& directory,
-                            const std::string& project, const std::string& name) {
-  ImportedTimings timings = read_timing_table(file);
+ImportResult import_timings(const ImportRequest& request) {
+  ImportedTimings timings = read_timing_table(request);
   const bool has_totals = step_rows_are_totals(timings);
   const Timeline timeline = lay_out(timings, has_totals);
-  StagedRun run(directory, project, name, timings.digest);
+  StagedRun run(request.directory, request.project, request.name, timings.digest);
   ImportResult result{timings.ranks.size(), timeline.size(), 0, run.is_already_imported()};
   for (auto& [number, rank] : timings.ranks) {
     result.rows += rank.operations.size();

@@ -5,7 +5,6 @@
 namespace stepwatch::importers {
 
 // Writes a timing table as one journal for each rank.
-ImportResult import_timings(const fs::path& file, const fs::path& directory,
-                            const std::string& project, const std::string& name);
+ImportResult import_timings(const ImportRequest& request);
 
 }  // namespace stepwatch::importers

@@ -1,14 +1,35 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "base/file.h"
+
 namespace stepwatch::importers {
 
-// Runs a module of the Python package, with the Python beside this program or else the one on PATH,
-// and passes on each line that it prints. A line that begins with '!' is thrown as an Error.
-void run_python_helper(const std::string& module, const std::vector<std::string>& arguments,
-                       const std::function<void(std::string_view)>& on_line);
+// A module of the stepwatch package, run by the Python beside this program or else the one on PATH.
+// A line of its output that begins with '!' is thrown as an Error.
+class PythonHelper {
+ public:
+  PythonHelper(const std::string& module, const std::vector<std::string>& arguments);
+  PythonHelper(const PythonHelper&) = delete;
+  PythonHelper& operator=(const PythonHelper&) = delete;
+  ~PythonHelper();
+
+  // To its stdin, for a module that prints only once it has stopped reading.
+  void write(std::string_view bytes);
+
+  // Passes on its lines, and waits for its end.
+  void finish(const std::function<void(std::string_view)>& on_line);
+
+ private:
+  std::string python_;
+  std::string module_;
+  Descriptor socket_;
+  pid_t pid_ = 0;
+};
 
 }  // namespace stepwatch::importers

@@ -130,16 +130,18 @@ class TableReader {
 
 }  // namespace
 
-ImportedTimings read_timing_table(const fs::path& path) {
+ImportedTimings read_timing_table(const ImportRequest& request) {
   constexpr size_t kPlain = 0;
-  CsvTable table(path, {{"step", "rank", "phase", "seconds"},
-                        {"step", "rank", "stage", "optype", "start_ts", "duration"}});
+  CsvTable table(request.path, {{"step", "rank", "phase", "seconds"},
+                                {"step", "rank", "stage", "optype", "start_ts", "duration"}});
   TableReader reader;
   const bool has_wait_column = table.has("wait");
-  const std::string digest = table.for_each_row([&](const CsvRow& row) {
-    table.layout() == kPlain ? reader.add_plain_row(row, has_wait_column)
-                             : reader.add_trace_row(row);
-  });
+  const std::string digest = table.for_each_row(
+      [&](const CsvRow& row) {
+        table.layout() == kPlain ? reader.add_plain_row(row, has_wait_column)
+                                 : reader.add_trace_row(row);
+      },
+      request.on_progress);
   reader.timings().digest = digest;
   return std::move(reader.timings());
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
+#include "importers/import.h"
 
 namespace stepwatch::importers {
 
@@ -37,6 +37,6 @@ struct ImportedTimings {
 };
 
 // A Megatron trace, or a plain table of step, rank, phase and seconds. Throws Error.
-ImportedTimings read_timing_table(const fs::path& path);
+ImportedTimings read_timing_table(const ImportRequest& request);
 
 }  // namespace stepwatch::importers

@@ -75,6 +75,13 @@ void remove_run(const fs::path& directory, const std::string& run_folder) {
   const fs::path doomed = staging_folder(directory) / random_id();
   fs::rename(folder, doomed);
   fs::remove_all(doomed);
+
+  for (const std::string& destination : list_folder(exports_folder(directory))) {
+    const fs::path states = exports_folder(directory) / destination;
+    for (const std::string& name : list_folder(states)) {
+      if (name.starts_with(run_folder + ".")) fs::remove(states / name);
+    }
+  }
 }
 
 Tombstones::Tombstones(const fs::path& directory)

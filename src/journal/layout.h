@@ -3,6 +3,7 @@
 //   runs/<run folder>/<writer>-<journal id>/<segment>.raw or .sealed
 //   removed/<run folder>.<random id>      the journals of a deleted run, one name a line
 //   staging/                              runs being imported or deleted
+//   exports/<destination>/<run folder>.*  how far each exporter has come
 //   index/                                the store, which can be rebuilt
 #pragma once
 
@@ -23,6 +24,7 @@ inline constexpr std::string_view kDefaultProject = "default";
 fs::path run_directory(const std::optional<std::string>& argument);
 
 inline fs::path runs_folder(const fs::path& directory) { return directory / "runs"; }
+inline fs::path exports_folder(const fs::path& directory) { return directory / "exports"; }
 inline fs::path staging_folder(const fs::path& directory) { return directory / "staging"; }
 
 // A safe excerpt of the name, for people, and a hash of project and name, for identity.

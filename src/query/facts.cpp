@@ -71,7 +71,7 @@ Json facts_of(store::Store& store, const RunView& run) {
     if (member->role != Member::Role::kAgent || facts.contains("gpu_model")) continue;
     for (const store::Event& event : store.events(member->id, "gpu")) {
       const Json model = parse_json(event.data).value("model", Json());
-      if (model.is_string() && model != "") facts["gpu_model"] = model;
+      if (model.is_string() && !model.get<std::string>().empty()) facts["gpu_model"] = model;
     }
   }
   return facts;

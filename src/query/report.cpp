@@ -138,7 +138,10 @@ Json diagnosis_of(store::Store& store, const RunView& run, std::optional<double>
   Json findings = Json::array();
   for (const analysis::Finding& finding : diagnosis.findings) {
     add_cost(findings.emplace_back(json_of(finding)), finding.lost_seconds, run, gpu_hour_price);
-    findings.back()["hosts"] = hosts_of(finding, run);
+    const size_t attempt = finding.attempt.value_or(run.attempts.size() - 1) + 1;
+    findings.back().update({{"hosts", hosts_of(finding, run)},
+                            {"attempt", finding.attempt ? Json(attempt) : Json()},
+                            {"is_over", finding.is_over || attempt < run.attempts.size()}});
   }
   Json goodput = json_of(diagnosis.goodput);
   if (diagnosis.goodput.has_steps) {

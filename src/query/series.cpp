@@ -177,6 +177,18 @@ void SeriesReader::append_in_order(const Piece& piece, Series& series) {
   series.sources.resize(series.size(), piece.source);
 }
 
+std::optional<double> SeriesReader::latest() {
+  for (auto& [owner, pieces] : pieces_) {
+    std::erase_if(pieces, [&](const Piece& piece) {
+      return piece.chunk.block.min_step > last_current_step(piece);
+    });
+    if (!pieces.empty() && (by_time_ || is_in_order(pieces)))
+      pieces.erase(pieces.begin(), pieces.end() - 1);
+    if (const Series series = read(owner, pieces); series.size() > 0) return series.values.back();
+  }
+  return std::nullopt;
+}
+
 std::pair<int64_t, int64_t> SeriesReader::step_extent() {
   std::pair extent(INT64_MAX, INT64_MIN);
   for (const auto& [owner, pieces] : pieces_) {

@@ -52,6 +52,9 @@ class SeriesReader {
   // Ascending by rank, then the hosts. Never an empty series.
   std::optional<Series> next();
 
+  // The lowest rank's last value. Decodes one chunk where it can.
+  std::optional<double> latest();
+
   // No current point that has a step lies outside it.
   std::pair<int64_t, int64_t> step_extent();
 

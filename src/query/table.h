@@ -35,5 +35,6 @@ Cell time_cell(std::optional<int64_t> unix_ns);
 
 // An array of objects, with keys in the columns' order.
 std::string to_json_text(const Table& table);
+std::string to_json_objects(const Table& table, std::string_view separator);
 
 }  // namespace stepwatch::query

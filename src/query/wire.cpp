@@ -14,13 +14,6 @@ void append_list(std::string& out, size_t count, TextOf text_of) {
   out += ']';
 }
 
-// With a point or an exponent, so that it reads back as a real.
-std::string real_text(double value) {
-  if (!std::isfinite(value)) return to_text(json_number(value));
-  std::string text = fmt::to_string(value);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
-
 void append_integers(std::string& out, const std::vector<int64_t>& numbers) {
   append_list(out, numbers.size(), [&](size_t i) {
     return numbers[i] == journal::kAbsent ? "null" : fmt::to_string(numbers[i]);
@@ -35,6 +28,12 @@ std::vector<int64_t> integers_from(const Json& list) {
 }
 
 }  // namespace
+
+std::string real_text(double value) {
+  if (!std::isfinite(value)) return to_text(json_number(value));
+  std::string text = fmt::to_string(value);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
 
 Json json_of(const Cell& cell) {
   if (const auto* integer = std::get_if<int64_t>(&cell)) return *integer;

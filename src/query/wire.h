@@ -13,6 +13,9 @@ std::string wire_fields(const History& history, const std::vector<std::string>& 
 Table table_from(const Json& reply);
 History history_from(const Json& reply);
 
+// As JSON, with a point or an exponent, so that it reads back as a real.
+std::string real_text(double value);
+
 Json json_of(const Cell& cell);
 Cell cell_of(const Json& value);
 

@@ -71,9 +71,11 @@ AgentLink::Request AgentLink::poll() {
   char byte = 0;
   const ssize_t size = ::recv(socket_, &byte, 1, MSG_DONTWAIT | MSG_PEEK);
   if (size == 0 || (size < 0 && errno != EAGAIN)) reconnect();
-  if (size == 1 && byte == protocol::kFailure) {
-    const ssize_t length = ::recv(socket_, failure_.data(), failure_.size() - 1, MSG_DONTWAIT);
-    failure_[std::max<ssize_t>(length, 0)] = '\0';
+  if (size == 1 && (byte == protocol::kFailure || byte == protocol::kNotice)) {
+    decltype(failure_) packet{};
+    ::recv(socket_, packet.data(), packet.size() - 1, MSG_DONTWAIT);
+    if (byte == protocol::kNotice) return notice(printable(&packet[1])), Request::kNone;
+    failure_ = packet;
     notice(fmt::format("warning: this run is not being delivered{}; it is kept in {}", reason(),
                        directory_.string()));
   }
@@ -93,6 +95,8 @@ bool AgentLink::ask_and_wait(char request, std::chrono::milliseconds deadline) {
     const ssize_t size = ::recv(socket, packet.data(), packet.size() - 1, MSG_DONTWAIT);
     if (packet[0] == protocol::kDelivered) return true;
     if (packet[0] == protocol::kFailure && request == protocol::kGoodbye) failure_ = packet;
+    if (packet[0] == protocol::kNotice && request == protocol::kGoodbye)
+      notice(printable(&packet[1]));
     if (size == 0 || (size < 0 && errno != EAGAIN)) return false;
   }
   return false;

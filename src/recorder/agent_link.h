@@ -56,7 +56,7 @@ class AgentLink {
   const std::string greeting_;
   std::mutex mutex_;
   std::atomic<int> socket_{-1};
-  std::array<char, protocol::kMaxFailureBytes + 1> failure_{};  // the latest such packet
+  std::array<char, protocol::kMaxTextBytes + 1> failure_{};  // the latest such packet
   int failures_in_a_row_ = 0;
   std::chrono::steady_clock::time_point connected_at_;
   bool given_up_ = !agent_is_wanted();

@@ -1,6 +1,6 @@
 // How a rank and its node's agent talk, over an abstract Unix socket that is named after the run.
 // A rank's first packet is a JSON object: its journal's `header`, the `directory` that it writes
-// to, and its `log_interval`. All other packets but kFailure are one byte.
+// to, and its `log_interval`. All other packets but kFailure and kNotice are one byte.
 #pragma once
 
 #include <sys/socket.h>
@@ -21,7 +21,8 @@ inline constexpr char kHurry = 'H';  // the same, with no answer
 
 // From the agent.
 inline constexpr char kFailure = 'F';  // followed by why shipping fails
-inline constexpr size_t kMaxFailureBytes = 400;
+inline constexpr char kNotice = 'N';   // followed by a line for the user
+inline constexpr size_t kMaxTextBytes = 600;
 inline constexpr char kDelivered = 'D';
 inline constexpr char kDumpStack = 'T';
 
@@ -29,8 +30,8 @@ inline bool send_byte(int socket, char byte) {
   return ::send(socket, &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
-inline void send_failure(int socket, const std::string& reason) {
-  const std::string packet = kFailure + reason.substr(0, kMaxFailureBytes - 1);
+inline void send_text(int socket, char kind, const std::string& text) {
+  const std::string packet = kind + text.substr(0, kMaxTextBytes - 1);
   ::send(socket, packet.data(), packet.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 

@@ -1,5 +1,6 @@
 #include "server/api.h"
 
+#include <unistd.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
@@ -62,6 +63,7 @@ Api::Api(const fs::path& directory, Settings settings, Access access)
       settings_(std::move(settings)),
       access_(std::move(access)),
       indexer_(directory),
+      exports_(directory, settings_.exports, indexer_),
       relay_(directory) {
   routes_["/healthz"] = {"GET", Right::kNone, {Lane::kInstant, 0}, [](const Request&) {
                            return Response{200, R"({"status":"ok"})"};
@@ -76,6 +78,8 @@ Api::Api(const fs::path& directory, Settings settings, Access access)
       "POST", Right::kWrite, {Lane::kIngest, kMaxUpdateBytes}, [this](const Request& request) {
         return relay_.respond(request.body);
       }};
+  routes_["/metrics"] = {
+      "GET", Right::kRead, {Lane::kRead, 0}, [this](const Request&) { return metrics(); }};
   add_reading_routes();
 }
 
@@ -162,11 +166,33 @@ std::string Api::sql(query::Runs& runs, const Json& body) const {
   }
 }
 
+Response Api::metrics() {
+  exporters::Exposition out;
+  exports_.expose(out);
+  const auto add = [&](const char* name, const char* help, auto value) {
+    out.add(name, help, {}, static_cast<double>(value));
+  };
+  add("stepwatch_server_shipments_total", "Shipments that have come.", shipments_.load());
+  add("stepwatch_server_shipments_stored_total", "Those that reached the disk.",
+      shipments_stored_.load());
+  add("stepwatch_server_stored_bytes_total", "Their size, as it was sent.", bytes_stored_.load());
+  add("stepwatch_server_index_round_seconds", "How long the index last took to catch up.",
+      indexer_.round_seconds());
+  add("stepwatch_server_free_bytes", "Room on the run directory's filesystem.",
+      fs::space(directory_).available);
+  add("process_resident_memory_bytes", "The server's memory.",
+      read_process_stat(::getpid()).value_or(ProcessStat{}).resident_pages * ::getpagesize());
+  return {200, out.text(), "text/plain; version=0.0.4; charset=utf-8"};
+}
+
 Response Api::ingest(const Request& request) {
+  ++shipments_;
   const journal::Shipment shipment = journal::decode_shipment(decompressed(request));
   const std::set<std::string> refused =
       journal::receive(directory_, shipment, journal::Sync::kEverything);
   indexer_.note_growth();
+  ++shipments_stored_;
+  bytes_stored_ += request.body.size();
   return {200, to_text({{"resend", refused}})};
 }
 
@@ -194,7 +220,7 @@ Handler::Admission Api::admit(const Request& head) const {
   return route.admission;
 }
 
-Response Api::respond(const Request& request) noexcept try {
+Response Api::respond(const Request& request) try {
   if (const Route& route = route_for(request); route.answer) return route.answer(request);
   const std::string path = path_of(request);
   if (is_dashboard_file(path)) return dashboard_file(path, request);

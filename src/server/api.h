@@ -5,6 +5,7 @@
 #include "query/run_list.h"
 #include "query/runs.h"
 #include "server/access.h"
+#include "server/exports.h"
 #include "server/indexer.h"
 #include "server/relay.h"
 
@@ -16,7 +17,9 @@ class Api final : public Handler {
   Api(const fs::path& directory, Settings settings, Access access);
 
   Admission admit(const Request& head) const override;
-  Response respond(const Request& request) noexcept override;
+  Response respond(const Request& request) override;
+
+  void stop() { exports_.stop(); }
 
  private:
   struct Route {
@@ -34,6 +37,7 @@ class Api final : public Handler {
                     Right right = Right::kRead);
   std::string path_of(const Request& request) const;
   const Route& route_for(const Request& request) const;
+  Response metrics();
   Response ingest(const Request& request);
   std::string sql(query::Runs& runs, const Json& body) const;
 
@@ -41,7 +45,11 @@ class Api final : public Handler {
   Settings settings_;
   Access access_;
   Indexer indexer_;
+  Exports exports_;
   Relay relay_;
+  std::atomic<uint64_t> shipments_ = 0;
+  std::atomic<uint64_t> shipments_stored_ = 0;
+  std::atomic<uint64_t> bytes_stored_ = 0;
   query::RunList run_list_;
   std::map<std::string, Route> routes_;
 };

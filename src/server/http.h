@@ -61,8 +61,8 @@ class Handler {
   // Sees a request before its body is read, and must be quick. Throws Refusal.
   virtual Admission admit(const Request& head) const = 0;
 
-  // Called on many threads at once.
-  virtual Response respond(const Request& request) noexcept = 0;
+  // Called on many threads at once. A failure is a response too.
+  virtual Response respond(const Request& request) = 0;
 };
 
 }  // namespace stepwatch::server

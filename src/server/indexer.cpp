@@ -61,6 +61,7 @@ void Indexer::work(const std::stop_token& stop) {
     has_grown_ = false;
     const uint64_t round = asked_;
     lock.unlock();
+    const int64_t start_ns = monotonic_ns();
     std::string failure;
     try {
       store_.read([](const std::string&) { return true; }, [] {},
@@ -68,6 +69,7 @@ void Indexer::work(const std::stop_token& stop) {
     } catch (const std::exception& error) {
       failure = error.what();
     }
+    round_seconds_ = to_seconds(monotonic_ns() - start_ns);
     lock.lock();
     failure_ = failure;
     unreadable_ = store_.unreadable();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <set>
@@ -25,6 +26,8 @@ class Indexer {
   // the caller `accepts_stale` data.
   std::vector<store::Unreadable> await(std::chrono::duration<double> patience, bool accepts_stale);
 
+  double round_seconds() const { return round_seconds_; }
+
  private:
   void work(const std::stop_token& stop);
   void index_favoured(const std::string& other_than_folder);
@@ -36,6 +39,7 @@ class Indexer {
   uint64_t done_ = 0;
   std::set<std::string> favoured_;
   int64_t next_favour_ns_ = 0;
+  std::atomic<double> round_seconds_ = 0;
   bool has_grown_ = false;
   std::vector<store::Unreadable> unreadable_;
   std::string failure_;

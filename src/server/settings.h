@@ -13,6 +13,7 @@ struct Settings {
   std::string private_key;
   std::string prefix;
   std::vector<std::string> allowed_hosts;
+  std::vector<std::string> exports;
 
   size_t max_connections = 4096;
   double idle_seconds = 30;

@@ -112,7 +112,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(work, variant):
     ("text", "message"),
     [
         ("", "line 1: found no header"),
-        ("step,rank,seconds\n1,2,3\n", "line 1: the header has no column 'phase'"),
+        ("step,rank,phase\n1,2,a\n", "line 1: the header has no column 'seconds'"),
         (csv_text([]), "line 1: there are no rows"),
         (
             csv_text([[0, 0, "a", 1, 0], [1, 0, "a", "fast", 0]]),

@@ -118,7 +118,8 @@ def test_the_openapi_file_describes_every_reply(server):
         parameters = {p["name"]: examples[p["name"]] for p in declared if p.get("required")}
         status, reply = server.request(method.upper(), path, bodies.get(path), **parameters)
         assert status == 200, (path, reply)
-        schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+        [content] = operation["responses"]["200"]["content"].values()
+        schema = content.get("schema", {})
         jsonschema.validate(reply, closed(schema) | {"components": components})
         if parameters:
             status, reply = server.request("GET", path)
@@ -160,6 +161,7 @@ def test_runs_are_searched_and_sorted_with_nan_last(work):
         == ["low", "nan", "inf", "none"]
     )
     assert names(q="opt/lr<=0.01 N") == ["inf", "nan"]
+    assert names(q="opt/lr != 0.1") == ["none", "inf", "nan"]
     assert names(q="opt/lr=1e-1") == names(tag="tag-low") == names(offset=3) == ["low"]
     work.cli("rm", "low")
     work.python('stepwatch.init("none").log({"loss": 0})')

@@ -1,0 +1,240 @@
+// Google Cloud Monitoring, which takes one point of a series in 5 s and none out of order. So time
+// is cut into windows, and a series' last value in each is sent. What comes after its window was
+// sent goes into the next.
+#include <fcntl.h>
+#include <fmt/chrono.h>
+
+#include "base/clock.h"
+#include "exporters/cloud_descriptors.h"
+#include "exporters/destination.h"
+#include "exporters/google_credentials.h"
+
+namespace stepwatch::exporters {
+namespace {
+
+constexpr int64_t kWindowSeconds = 5;
+constexpr int64_t kOldestWindows = 23 * 3600 / kWindowSeconds;
+constexpr int64_t kFurthestWindowsAhead = 60 / kWindowSeconds;
+constexpr size_t kSeriesInARequest = 200;
+constexpr size_t kPointsInARound = 20'000;
+constexpr size_t kMaxTypesOfARun = 500;
+
+int64_t window_of(int64_t unix_ns) { return unix_ns / (kWindowSeconds * kNanosPerSecond); }
+
+struct Series {
+  std::string name;
+  std::string rank;
+  std::string host;
+
+  auto operator<=>(const Series&) const = default;
+};
+
+// One round's points.
+class Windows {
+ public:
+  explicit Windows(Json& memory)
+      : memory_(memory), sent_(memory["windows"]), now_(window_of(unix_ns())) {}
+
+  // No two writers share a series, so it is enough to remember the last window of each.
+  void add(const std::string& writer, Series series, int64_t unix_ns, double value) {
+    const Json& last = sent_[writer];
+    const int64_t window =
+        std::max(std::min(window_of(unix_ns), now_), last.is_null() ? 0 : last.get<int64_t>() + 1);
+    if (!std::isfinite(value)) return lose("NaN and the infinities cannot be stored there");
+    if (window < now_ - kOldestWindows) return lose("points over a day old cannot be stored there");
+    Json& types = memory_["types"];
+    if (!types.contains(series.name) && types.size() >= kMaxTypesOfARun)
+      return lose(
+          fmt::format("a run exports {} metrics at most; choose some with keys=", kMaxTypesOfARun));
+    types[series.name];
+    size += points[window].insert_or_assign(std::move(series), value).second ? 1 : 0;
+    reached_[writer] = std::max(reached_[writer], window);
+  }
+
+  bool is_far_ahead() const {
+    return std::ranges::any_of(
+        sent_, [&](const Json& last) { return last > now_ + kFurthestWindowsAhead; });
+  }
+
+  void note_as_sent() {
+    for (const auto& [writer, window] : reached_) sent_[writer] = window;
+  }
+
+  std::map<int64_t, std::map<Series, double>> points;
+  size_t size = 0;
+  Loss loss;
+
+ private:
+  void lose(std::string reason) { loss = {loss.points + 1, std::move(reason)}; }
+
+  Json& memory_;
+  Json& sent_;
+  int64_t now_;
+  std::map<std::string, int64_t> reached_;
+};
+
+Loss loss_in(const net::Reply& reply, uint64_t points) {
+  Json error = parse_json(reply.body);
+  error =
+      error.contains("error") && error["error"].is_object() ? Json(error["error"]) : Json::object();
+  Loss loss{points, fmt::format("HTTP {} {}", reply.status,
+                                to_text(error.value("message", Json(""))).substr(0, 250))};
+  for (const Json& detail : error.value("details", Json::array())) {
+    if (!detail.contains("totalPointCount")) continue;
+    const double stored = number_in(detail.value("successPointCount", Json())).value_or(0);
+    loss.points -=
+        static_cast<uint64_t>(std::fmin(std::fmax(stored, 0), static_cast<double>(loss.points)));
+  }
+  return loss;
+}
+
+class CloudMonitoring final : public Destination {
+ public:
+  CloudMonitoring(const Spec& spec, const Surroundings& surroundings)
+      : spec_(spec),
+        registered_(surroundings.state_folder / "descriptors"),
+        url_(spec.option("endpoint").value_or("https://monitoring.googleapis.com")),
+        credentials_(spec.option("credentials"), surroundings.working_directory) {
+    url_.erase(url_.find_last_not_of('/') + 1).append("/v3/projects/").append(spec.target);
+  }
+
+  Habits habits() const override { return {kWindowSeconds, /*refuses_repeats=*/true}; }
+
+  std::string greeting() const override {
+    return "exporting to https://console.cloud.google.com/monitoring/dashboards?project=" +
+           spec_.target;
+  }
+
+  Packed pack(Follower& follower, const RunStatus* status, Json& memory) override {
+    Windows windows(memory);
+    follower.read(
+        memory, [&](const Sample& sample) { add(sample, windows, memory); },
+        [&] { return windows.size >= kPointsInARound || windows.is_far_ahead(); });
+    if (const auto percent =
+            windows.is_far_ahead() ? std::nullopt : new_goodput(spec_, status, memory)) {
+      memory["run"] = {status->entry.project, status->entry.name};
+      windows.add("run", {"goodput", "", ""}, unix_ns(), *percent);
+    }
+    windows.note_as_sent();
+    Packed packed{describe(memory), windows.loss};
+    for (const auto& [window, points] : windows.points) {
+      Json list = Json::array();
+      const auto flush = [&] {
+        const uint64_t count = list.size();
+        packed.parcels.push_back(
+            {to_text({{"timeSeries", std::exchange(list, Json::array())}}), count});
+      };
+      for (const auto& [series, value] : points) {
+        list.push_back(time_series(memory["run"], series, window, value));
+        if (list.size() == kSeriesInARequest) flush();
+      }
+      if (!list.empty()) flush();
+    }
+    return packed;
+  }
+
+  Outcome send(const Parcel& parcel) override {
+    // A descriptor's note names what marks it as registered, for all runs and nodes.
+    const std::vector<std::string_view> marks = split(parcel.note, " ");
+    if (!marks.empty() && fs::exists(registered_ / marks.back())) return {};
+    net::Reply reply = post(marks.empty() ? "/timeSeries" : "/metricDescriptors", parcel.body);
+    if (reply.status == 401) {
+      credentials_.forget_token();
+      reply = post(marks.empty() ? "/timeSeries" : "/metricDescriptors", parcel.body);
+    }
+    if (!reply.ok()) {
+      Loss loss = loss_in(reply, parcel.points);
+      // Sending again what was partly stored would have that part refused.
+      const bool may_pass =
+          (reply.status == 429 || reply.status == 503) && loss.points == parcel.points;
+      return {may_pass, std::move(loss), reply.retry_after_seconds};
+    }
+    if (!marks.empty()) fs::create_directories(registered_);
+    for (const std::string_view mark : marks)
+      const File created(registered_ / mark, O_WRONLY | O_CREAT);
+    return {};
+  }
+
+ private:
+  static void add(const Sample& sample, Windows& windows, Json& memory) {
+    const journal::Header& source = sample.source;
+    if (!memory.contains("run")) memory["run"] = {source.project, source.name};
+    const std::string rank = sample.rank ? std::to_string(*sample.rank) : "";
+    const std::string writer =
+        source.writer == journal::kAgentWriter ? "agent " + source.machine.host : rank;
+    const auto add_as = [&](std::string name, double value) {
+      windows.add(writer, {std::move(name), rank, source.machine.host}, sample.unix_ns, value);
+    };
+    if (sample.kind == Sample::Kind::kHeartbeat) return add_as("heartbeat", 1);
+    if (sample.kind == Sample::Kind::kEvent)
+      return add_as(fmt::format("event/{}", sample.key), sample.value);
+    if (sample.key != "phase/step")
+      return add_as(fmt::format("metric/{}", sample.key), sample.value);
+    add_as("step_time", sample.value);
+    add_as("step", static_cast<double>(sample.step));
+  }
+
+  // Of the types that are new to this run, or newly defined.
+  static std::vector<Parcel> describe(Json& memory) {
+    std::vector<Parcel> parcels;
+    for (const auto& [name, described] : memory["types"].items()) {
+      const Json descriptor = descriptor_of(name, memory);
+      const std::string body = to_text(descriptor);
+      if (described == digest_of(body)) continue;
+      described = digest_of(body);
+      // A run that defines nothing must not erase what another defined.
+      const bool is_bare =
+          (descriptor.value("unit", "") + descriptor.value("description", "")).empty();
+      parcels.push_back({body, 0, digest_of(name) + (is_bare ? "" : " " + digest_of(body))});
+    }
+    return parcels;
+  }
+
+  Json time_series(const Json& run, const Series& series, int64_t window, double value) const {
+    Json resource{{"type", "global"}, {"labels", {{"project_id", spec_.target}}}};
+    if (const auto location = spec_.option("location")) {
+      resource["type"] = "generic_task";
+      resource["labels"].update({{"location", *location},
+                                 {"namespace", run[0]},
+                                 {"job", run[1]},
+                                 {"task_id", !series.rank.empty()   ? series.rank
+                                             : !series.host.empty() ? series.host
+                                                                    : "run"}});
+    }
+    const bool is_bool = series.name == "heartbeat";
+    const Json point{
+        {"interval",
+         {{"endTime", fmt::format("{:%Y-%m-%dT%H:%M:%S}Z",
+                                  fmt::gmtime(std::time_t{window * kWindowSeconds}))}}},
+        {"value", is_bool ? Json{{"boolValue", true}} : Json{{"doubleValue", value}}}};
+    return {
+        {"metric",
+         {{"type", metric_type_of(series.name)},
+          {"labels",
+           {{"project", run[0]}, {"run", run[1]}, {"rank", series.rank}, {"host", series.host}}}}},
+        {"resource", resource},
+        {"metricKind", "GAUGE"},
+        {"valueType", is_bool ? "BOOL" : "DOUBLE"},
+        {"points", Json::array({point})}};
+  }
+
+  net::Reply post(const char* path, const std::string& body) {
+    std::vector<std::string> headers = credentials_.headers();
+    headers.emplace_back("Content-Type: application/json");
+    return client_.send({"POST", url_ + path, headers, body, std::chrono::seconds(12)});
+  }
+
+  const Spec& spec_;
+  fs::path registered_;
+  std::string url_;
+  GoogleCredentials credentials_;
+  net::HttpClient client_;
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> cloud_monitoring(const Spec& spec, const Surroundings& surroundings) {
+  return std::make_unique<CloudMonitoring>(spec, surroundings);
+}
+
+}  // namespace stepwatch::exporters

@@ -1,0 +1,204 @@
+#include "exporters/exporter.h"
+
+#include <thread>
+
+#include "base/clock.h"
+#include "journal/layout.h"
+
+namespace stepwatch::exporters {
+namespace {
+
+// What was over before a destination was first named is not sent to it.
+int64_t first_use_of(const fs::path& state_folder, int64_t start_unix_ns) {
+  const fs::path path = state_folder / "since";
+  if (const auto saved = parse_number<int64_t>(read_small_file(path).value_or(""))) return *saved;
+  fs::create_directories(state_folder);
+  AtomicFile file(path);
+  file.append(std::to_string(start_unix_ns));
+  file.commit();
+  return start_unix_ns;
+}
+
+}  // namespace
+
+Exporter::Exporter(Spec spec, Scope scope) : spec_(std::move(spec)), scope_(std::move(scope)) {
+  const fs::path folder =
+      journal::exports_folder(scope_.directory) / (spec_.kind + "-" + digest_of(spec_.target));
+  surroundings_ = {folder, scope_.working_directory, first_use_of(folder, scope_.start_unix_ns)};
+  destination_ = spec_.kind == "gcm"    ? cloud_monitoring(spec_, surroundings_)
+                 : spec_.kind == "otlp" ? open_telemetry(spec_)
+                                        : alerts(spec_, surroundings_);
+}
+
+std::shared_ptr<Exporter> Exporter::start(Spec spec, Scope scope) {
+  std::shared_ptr<Exporter> exporter(new Exporter(std::move(spec), std::move(scope)));
+  exporter->greet();
+  std::thread([exporter] { exporter->work(); }).detach();
+  return exporter;
+}
+
+Tally Exporter::tally() const {
+  const std::scoped_lock lock(mutex_);
+  return tally_;
+}
+
+void Exporter::finish() {
+  const std::scoped_lock lock(mutex_);
+  is_finishing_ = true;
+  changed_.notify_all();
+}
+
+void Exporter::stop() {
+  const std::scoped_lock lock(mutex_);
+  is_stopping_ = true;
+  changed_.notify_all();
+}
+
+bool Exporter::await_end(Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_until(lock, deadline, [&] { return has_ended_; });
+}
+
+// Returns false if it is to stop.
+bool Exporter::pause(double seconds, bool until_finishing) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::duration<double>(seconds),
+                    [&] { return is_stopping_ || (until_finishing && is_finishing_); });
+  return !is_stopping_;
+}
+
+void Exporter::greet() {
+  const std::string greeting = destination_->greeting();
+  if (*scope_.speaks_for_runs && !std::exchange(has_greeted_, true) && !greeting.empty())
+    scope_.tell(greeting);
+}
+
+void Exporter::work() {
+  constexpr double kSecondsBetweenLastRounds = 1;
+  while (true) {
+    greet();
+    std::unique_lock lock(mutex_);
+    const bool is_last = is_finishing_;
+    lock.unlock();
+    const bool is_complete = do_round();
+    if ((is_last && is_complete) ||
+        !pause(is_last ? kSecondsBetweenLastRounds : destination_->habits().interval_seconds,
+               !is_last))
+      break;
+  }
+  const std::scoped_lock lock(mutex_);
+  has_ended_ = true;
+  changed_.notify_all();
+}
+
+// Returns whether nothing more is to come.
+bool Exporter::do_round() try {
+  // A folder that changed this lately may hold more than the index has said.
+  constexpr int64_t kSettlingNs = 120 * kNanosPerSecond;
+  const fs::path runs = journal::runs_folder(scope_.directory);
+  const int64_t began_unix_ns = unix_ns();
+  const auto statuses = *scope_.speaks_for_runs ? scope_.watcher->look() : Watcher::Statuses();
+  bool is_complete = true;
+  for (const std::string& folder :
+       scope_.rank ? std::vector{journal::run_folder_name(scope_.rank->project, scope_.rank->name)}
+                   : list_folder(runs)) {
+    const int64_t modified = modified_unix_ns(runs / folder);
+    const auto found = statuses.find(folder);
+    const RunStatus* const status = found == statuses.end() ? nullptr : found->second.get();
+    const bool is_history =
+        !scope_.rank && status == nullptr && modified < surroundings_.since_unix_ns;
+    if (is_history || (settled_.contains(folder) && settled_[folder] == modified &&
+                       (status == nullptr || status->has_ended())))
+      continue;
+    try {
+      const bool is_done = export_run(folder, status) && (status == nullptr || status->has_ended());
+      is_complete &= is_done;
+      if (is_done) followers_.erase(folder);
+      if (is_done && modified < began_unix_ns - kSettlingNs) settled_[folder] = modified;
+    } catch (const std::exception& error) {
+      note_failure(error.what());
+      is_complete = false;
+    }
+  }
+  return is_complete;
+} catch (const std::exception& error) {
+  note_failure(error.what());
+  return false;
+}
+
+bool Exporter::export_run(const std::string& folder, const RunStatus* status) {
+  // Other runs get their turn even while this one is behind.
+  const int64_t turn_ends_ns = monotonic_ns() + 5 * kNanosPerSecond;
+  const auto host = scope_.rank ? std::optional(scope_.rank->machine.host) : std::nullopt;
+  auto outbox = Outbox::open(surroundings_.state_folder /
+                             (folder + "." + (host ? digest_of(*host) : "server")));
+  if (!outbox) return false;
+  Follower& follower = followers_
+                           .try_emplace(folder, journal::runs_folder(scope_.directory) / folder,
+                                        spec_, surroundings_.since_unix_ns, host)
+                           .first->second;
+  for (bool has_more = true; has_more;) {
+    if (!empty_outbox(*outbox) || monotonic_ns() > turn_ends_ns) return false;
+    Packed packed = destination_->pack(follower, status, outbox->memory());
+    has_more = follower.has_more() && !packed.parcels.empty();
+    outbox->fill(std::move(packed.parcels));
+    if (packed.loss.points > 0) note_loss(packed.loss);
+  }
+  return empty_outbox(*outbox) && !follower.may_grow();
+}
+
+// Returns false if it was stopped first.
+bool Exporter::empty_outbox(Outbox& outbox) {
+  constexpr double kLongestWaitSeconds = 600;
+  while (!outbox.empty() && pause(0)) {
+    const Parcel& parcel = outbox.front();
+    Outcome outcome{
+        .loss = {parcel.points, "a request was cut off by a restart, and may not have arrived"}};
+    if (!outbox.is_in_doubt() || !destination_->habits().refuses_repeats || parcel.points == 0) {
+      outbox.set_in_doubt(true);
+      try {
+        outcome = destination_->send(parcel);
+      } catch (const Error& error) {
+        outcome = {true, {0, error.what()}};
+      }
+    }
+    outcome.try_again ? outbox.set_in_doubt(false) : outbox.pop();
+    {
+      const std::scoped_lock lock(mutex_);
+      tally_.waiting = outbox.points();
+      tally_.is_failing = outcome.try_again;
+      if (!outcome.try_again) tally_.sent += parcel.points - outcome.loss.points;
+    }
+    if (outcome.try_again) {
+      note_failure(outcome.loss.reason);
+      pause(std::clamp(outcome.after_seconds.value_or(0), backoff_.next_seconds(),
+                       kLongestWaitSeconds));
+    } else {
+      backoff_.reset();
+      if (outcome.loss.points > 0 || !outcome.loss.reason.empty()) note_loss(outcome.loss);
+    }
+  }
+  return outbox.empty();
+}
+
+void Exporter::note_loss(const Loss& loss) {
+  const std::scoped_lock lock(mutex_);
+  tally_.lost += loss.points;
+  tally_.reason = loss.reason;
+  if (!std::exchange(told_of_loss_, true))
+    scope_.tell(fmt::format(
+        "warning: export to {}: not all was accepted ({}); further losses are only counted",
+        spec_.label(), loss.reason));
+}
+
+void Exporter::note_failure(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  tally_.is_failing = true;
+  tally_.reason = reason;
+  if (!std::exchange(told_of_failure_, true))
+    scope_.tell(
+        fmt::format("warning: export to {} fails ({}); it is tried again, and nothing is skipped",
+                    spec_.label(), reason));
+}
+
+}  // namespace stepwatch::exporters

@@ -1,0 +1,106 @@
+#include "exporters/spec.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/server_address.h"
+#include "base/text.h"
+#include "journal/header.h"
+
+namespace stepwatch::exporters {
+namespace {
+
+// Each kind's options.
+const std::map<std::string, std::string_view> kKinds{
+    {"gcm", "keys ignore credentials location endpoint"},
+    {"otlp", "keys ignore"},
+    {"prometheus", "keys ignore"},
+    {"slack", "kinds link"},
+    {"webhook", "kinds link"}};
+
+std::pair<std::string, std::string> name_and_value(std::string_view part) {
+  const size_t equals = std::min(part.find('='), part.size());
+  return {lower(part.substr(0, equals)),
+          std::string(part.substr(std::min(equals + 1, part.size())))};
+}
+
+void check_target(const Spec& spec) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '.' || c == ':';
+  };
+  if (spec.kind == "gcm") {
+    if (spec.target.empty() || !std::ranges::all_of(spec.target, is_plain))
+      fail("export: gcm takes a Google Cloud project's id, as in gcm=my-project");
+    if (!is_server_address(spec.option("endpoint").value_or("https://")))
+      fail("export: gcm's endpoint begins with http:// or https://");
+  } else if (spec.kind == "prometheus") {
+    if (!spec.target.empty())
+      fail("export: prometheus takes no address; it reads the server's /metrics");
+  } else if (!is_server_address(spec.target)) {
+    fail("export: {0} takes a URL, as in {0}=https://host/path", spec.kind);
+  }
+}
+
+Spec parse_spec(std::string_view word) {
+  const std::vector<std::string_view> parts = split(word, ",");
+  Spec spec;
+  std::tie(spec.kind, spec.target) = name_and_value(parts.empty() ? "" : parts[0]);
+  if (!kKinds.contains(spec.kind)) {
+    fail(
+        "export: '{}' is unknown; give gcm=PROJECT, otlp=URL, webhook=URL, slack=URL or prometheus",
+        spec.kind.substr(0, spec.kind.find('/')));
+  }
+  const auto known = split(kKinds.at(spec.kind), " ");
+  std::string name;
+  for (const std::string_view part : std::span(parts).subspan(1)) {
+    // As in keys=loss,lr
+    const bool continues =
+        part.find('=') == part.npos && (name == "keys" || name == "ignore" || name == "kinds");
+    std::string value(part);
+    if (!continues) std::tie(name, value) = name_and_value(part);
+    if (std::ranges::count(known, name) == 0 || value.empty()) {
+      fail("export: {} has the options {}, each as NAME=VALUE; in a URL, write a comma as %2C",
+           spec.kind, fmt::join(known, ", "));
+    }
+    if (name == "keys" || name == "ignore") {
+      (name == "keys" ? spec.keys : spec.ignore).push_back(value);
+    } else {
+      spec.options[name] = name == "kinds" ? spec.options[name] + " " + value : value;
+    }
+  }
+  check_target(spec);
+  return spec;
+}
+
+}  // namespace
+
+bool Spec::wants(std::string_view key) const {
+  if (journal::matches_any(ignore, key)) return false;
+  if (!keys.empty()) return journal::matches_any(keys, key);
+  return key == "phase/step" || !(key.starts_with("system/") || key.starts_with("phase/"));
+}
+
+std::optional<std::string> Spec::option(const std::string& name) const {
+  return options.contains(name) ? std::optional(options.at(name)) : std::nullopt;
+}
+
+std::string Spec::label() const {
+  const std::vector<std::string_view> parts = split(target, "/?#");
+  const std::string_view place = parts.size() > 1 ? parts[1] : std::string_view(target);
+  return fmt::format("{} {}", kind, place.substr(place.rfind('@') + 1));
+}
+
+std::vector<Spec> parse_specs(std::string_view text) {
+  std::vector<Spec> specs;
+  for (const std::string_view word : split(text, " \t\r\n")) {
+    Spec spec = parse_spec(word);
+    if (std::ranges::any_of(specs, [&](auto& other) {
+          return other.kind == spec.kind && other.target == spec.target;
+        }))
+      fail("export: {} is given twice", spec.label());
+    specs.push_back(std::move(spec));
+  }
+  return specs;
+}
+
+}  // namespace stepwatch::exporters

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "query/runs.h"
+
+namespace stepwatch::exporters {
+
+struct RunStatus {
+  store::RunEntry entry;
+  std::string identity;  // differs from that of an earlier, deleted run of the same name
+  std::vector<query::Attempt> attempts;
+  std::optional<int64_t> step;
+  uint64_t dropped;
+  Json diagnosis;
+
+  const query::Attempt& latest() const { return attempts.back(); }
+  bool has_ended() const { return latest().end_unix_ns.has_value(); }
+};
+
+// Diagnoses the runs that are live or have lately ended, once for all who ask. Thread-safe.
+class Watcher {
+ public:
+  using Statuses = std::map<std::string, std::shared_ptr<const RunStatus>>;  // by folder
+
+  // Of all runs, or only of the one that the header is part of.
+  Watcher(fs::path directory, store::Store::AwaitIndex await_index,
+          std::optional<journal::Header> only = {})
+      : runs_(std::move(directory), std::move(await_index)), only_(std::move(only)) {}
+
+  Statuses look();
+
+ private:
+  struct Known {
+    store::RunEntry entry{};
+    int64_t expires_ns = 0;
+    std::shared_ptr<const RunStatus> status{};
+  };
+
+  void update(store::Store& store, const store::RunEntry& entry, Known& known) const;
+
+  std::mutex mutex_;
+  query::Runs runs_;
+  std::optional<journal::Header> only_;
+  std::map<std::string, Known> known_;
+};
+
+}  // namespace stepwatch::exporters

@@ -1,0 +1,56 @@
+#include "server/exports.h"
+
+#include "base/clock.h"
+
+namespace stepwatch::server {
+
+Exports::Exports(const fs::path& directory, const std::vector<std::string>& given, Indexer& indexer)
+    : directory_(directory), watcher_(std::make_shared<exporters::Watcher>(directory, [&indexer] {
+        return indexer.await(std::chrono::seconds(3), true);
+      })) {
+  const exporters::Scope scope{directory,
+                               fs::current_path(),
+                               unix_ns(),
+                               std::nullopt,
+                               watcher_,
+                               [](const std::string& line) {
+                                 std::fputs(("stepwatch: " + printable(line) + "\n").c_str(),
+                                            stderr);
+                               }};
+  const std::string text = given.empty() ? environment("STEPWATCH_EXPORT").value_or("")
+                                         : fmt::to_string(fmt::join(given, " "));
+  try {
+    for (const exporters::Spec& spec : exporters::parse_specs(text)) {
+      if (spec.kind == "prometheus") {
+        prometheus_ = spec;
+      } else {
+        exporters_.push_back(exporters::Exporter::start(spec, scope));
+      }
+    }
+  } catch (const std::exception&) {
+    stop();
+    throw;
+  }
+}
+
+void Exports::expose(exporters::Exposition& out) {
+  expose_exporters(exporters_, out);
+  // The watcher has just waited for the index.
+  query::Runs runs(directory_, [] { return std::vector<store::Unreadable>(); });
+  bool is_indexing = true;
+  try {
+    expose_runs(*watcher_, runs, prometheus_, out);
+  } catch (const std::exception&) {
+    is_indexing = false;
+  }
+  out.add("stepwatch_server_index_up", "0 while the index cannot be written or read.", {},
+          is_indexing ? 1 : 0);
+}
+
+void Exports::stop() {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  for (const auto& exporter : exporters_) exporter->stop();
+  for (const auto& exporter : exporters_) exporter->await_end(deadline);
+}
+
+}  // namespace stepwatch::server
