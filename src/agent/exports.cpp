@@ -18,9 +18,10 @@ std::vector<std::shared_ptr<exporters::Exporter>> start_all(const exporters::Sco
   guarded([&] {
     if (is_server_address(scope.rank->destination))
       fail("STEPWATCH_EXPORT is ignored here: with a server, give it to `stepwatch serve`");
-    for (const exporters::Spec& spec :
-         exporters::parse_specs(environment("STEPWATCH_EXPORT").value_or(""))) {
+    const std::string words = environment("STEPWATCH_EXPORT").value_or("");
+    for (const std::string_view word : split(words, " \t\r\n")) {
       guarded([&] {
+        const exporters::Spec spec = exporters::parse_specs(word).at(0);
         if (spec.kind == "prometheus")
           fail("export: Prometheus reads /metrics of `stepwatch serve`");
         started.push_back(exporters::Exporter::start(spec, scope));

@@ -85,6 +85,18 @@ std::vector<ImportResult> import_to(query::Reader& runs, ImportRequest request) 
   return results;
 }
 
+void count_replaced_points(query::Reader& runs, const std::string& project, ImportResult& result) {
+  if (result.points == 0) return;
+  const query::Table shown =
+      runs.sql("SELECT coalesce(sum(count), 0) FROM summaries WHERE project = ? AND run = ?",
+               {project, result.name});
+  if (const auto count = static_cast<size_t>(std::get<int64_t>(shown.rows[0][0]));
+      count < result.points)
+    result.skipped
+        ["from the curves, as a later row or restart replaces them (all_metrics has them)"] =
+        result.points - count;
+}
+
 std::string default_name(const std::string& given) {
   const fs::path path = (fs::absolute(given) / "").lexically_normal().parent_path();
   const bool is_event_file = path.filename().string().find("tfevents") != std::string::npos;
@@ -108,9 +120,10 @@ Json json_of(const std::string& project, const ImportResult& result) {
 int import_run(query::Reader& runs, const Arguments& arguments) {
   const std::string project = arguments.project.value_or(
       environment("STEPWATCH_PROJECT").value_or(std::string(journal::kDefaultProject)));
-  const std::vector<ImportResult> results =
+  std::vector<ImportResult> results =
       import_to(runs, {arguments.path, runs.place(), project,
                        arguments.run.empty() ? default_name(arguments.path) : arguments.run});
+  for (ImportResult& result : results) count_replaced_points(runs, project, result);
   if (arguments.json) {
     Json first = json_of(project, results[0]);
     for (const ImportResult& result : results) first["runs"].push_back(json_of(project, result));

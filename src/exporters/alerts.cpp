@@ -33,7 +33,7 @@ class Alerts final : public Destination {
     }
   }
 
-  Habits habits() const override { return {.interval_seconds = 2}; }
+  Habits habits() const override { return {.interval_seconds = 2, .packs_while_down = true}; }
 
   Packed pack(Follower& /*follower*/, const RunStatus* status, Json& memory) override {
     Packed packed;
@@ -83,7 +83,7 @@ class Alerts final : public Destination {
         continue;
       state["is_open"] = false;
       if (run.has_ended()) state["closed_with_attempt"] = run.latest().number;
-      if (!state["was_live"].get<bool>()) continue;
+      if (!state["was_live"].get<bool>() && spec_.kind == "slack") continue;
       add(run, "finding_cleared", fmt::format("{} {}", key, state["count"].get<int>()),
           state["finding"],
           (run.has_ended() ? "Over, as the run has ended: " : "Cleared: ") +

@@ -174,13 +174,16 @@ class CloudMonitoring final : public Destination {
     add_as("step", static_cast<double>(sample.step));
   }
 
-  // Of the types that are new to this run, or newly defined.
-  static std::vector<Parcel> describe(Json& memory) {
+  // Of the types that are new to this run or newly defined and, once a minute, those refused.
+  std::vector<Parcel> describe(Json& memory) const {
+    const int64_t minute = unix_ns() / (60 * kNanosPerSecond);
+    const bool retries = std::exchange(memory["minute"], minute) != minute;
     std::vector<Parcel> parcels;
     for (const auto& [name, described] : memory["types"].items()) {
       const Json descriptor = descriptor_of(name, memory);
       const std::string body = to_text(descriptor);
-      if (described == digest_of(body)) continue;
+      const bool is_known = described == digest_of(body);
+      if (is_known && (!retries || fs::exists(registered_ / digest_of(name)))) continue;
       described = digest_of(body);
       // A run that defines nothing must not erase what another defined.
       const bool is_bare =

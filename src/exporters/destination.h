@@ -38,6 +38,8 @@ class Destination {
     double interval_seconds;
     // Then a request whose fate a crash left unknown is counted as lost, and not sent again.
     bool refuses_repeats = false;
+    // What it packs is a passing state, which no journal would keep for later.
+    bool packs_while_down = false;
   };
 
   virtual ~Destination() = default;

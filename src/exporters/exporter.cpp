@@ -127,6 +127,7 @@ bool Exporter::do_round() try {
 }
 
 bool Exporter::export_run(const std::string& folder, const RunStatus* status) {
+  constexpr size_t kMaxWaitingParcels = 1000;
   // Other runs get their turn even while this one is behind.
   const int64_t turn_ends_ns = monotonic_ns() + 5 * kNanosPerSecond;
   const auto host = scope_.rank ? std::optional(scope_.rank->machine.host) : std::nullopt;
@@ -138,7 +139,9 @@ bool Exporter::export_run(const std::string& folder, const RunStatus* status) {
                                         spec_, surroundings_.since_unix_ns, host)
                            .first->second;
   for (bool has_more = true; has_more;) {
-    if (!empty_outbox(*outbox) || monotonic_ns() > turn_ends_ns) return false;
+    const bool has_room = empty_outbox(*outbox) || (destination_->habits().packs_while_down &&
+                                                    outbox->size() < kMaxWaitingParcels);
+    if (!has_room || monotonic_ns() > turn_ends_ns) return false;
     Packed packed = destination_->pack(follower, status, outbox->memory());
     has_more = follower.has_more() && !packed.parcels.empty();
     outbox->fill(std::move(packed.parcels));
@@ -147,10 +150,10 @@ bool Exporter::export_run(const std::string& folder, const RunStatus* status) {
   return empty_outbox(*outbox) && !follower.may_grow();
 }
 
-// Returns false if it was stopped first.
+// Returns false if it was stopped first, or must wait before trying again.
 bool Exporter::empty_outbox(Outbox& outbox) {
   constexpr double kLongestWaitSeconds = 600;
-  while (!outbox.empty() && pause(0)) {
+  while (!outbox.empty() && monotonic_ns() >= retry_at_ns_ && pause(0)) {
     const Parcel& parcel = outbox.front();
     Outcome outcome{
         .loss = {parcel.points, "a request was cut off by a restart, and may not have arrived"}};
@@ -166,13 +169,15 @@ bool Exporter::empty_outbox(Outbox& outbox) {
     {
       const std::scoped_lock lock(mutex_);
       tally_.waiting = outbox.points();
-      tally_.is_failing = outcome.try_again;
+      tally_.is_failing = outcome.try_again ||
+                          (!outcome.loss.reason.empty() && outcome.loss.points == parcel.points);
       if (!outcome.try_again) tally_.sent += parcel.points - outcome.loss.points;
     }
     if (outcome.try_again) {
       note_failure(outcome.loss.reason);
-      pause(std::clamp(outcome.after_seconds.value_or(0), backoff_.next_seconds(),
-                       kLongestWaitSeconds));
+      const double seconds = std::clamp(outcome.after_seconds.value_or(0), backoff_.next_seconds(),
+                                        kLongestWaitSeconds);
+      retry_at_ns_ = monotonic_ns() + static_cast<int64_t>(seconds * kNanosPerSecond);
     } else {
       backoff_.reset();
       if (outcome.loss.points > 0 || !outcome.loss.reason.empty()) note_loss(outcome.loss);
@@ -197,8 +202,7 @@ void Exporter::note_failure(const std::string& reason) {
   tally_.reason = reason;
   if (!std::exchange(told_of_failure_, true))
     scope_.tell(
-        fmt::format("warning: export to {} fails ({}); it is tried again, and nothing is skipped",
-                    spec_.label(), reason));
+        fmt::format("warning: export to {} fails ({}); it is tried again", spec_.label(), reason));
 }
 
 }  // namespace stepwatch::exporters

@@ -64,6 +64,7 @@ class Exporter {
   std::map<std::string, Follower> followers_;
   std::map<std::string, int64_t> settled_;  // with when the folder last changed
   net::Backoff backoff_{1, 30};
+  int64_t retry_at_ns_ = 0;
   bool has_greeted_ = false;
 
   mutable std::mutex mutex_;

@@ -54,7 +54,8 @@ Outbox::Outbox(File progress)
 }
 
 void Outbox::fill(std::vector<Parcel> parcels) {
-  if (parcels.empty() && parcels_.empty() && memory_ == saved_memory_) return;
+  if (parcels.empty() && next_ == 0 && memory_ == saved_memory_) return;
+  parcels.insert(parcels.begin(), parcels_.begin() + static_cast<ptrdiff_t>(next_), parcels_.end());
   Json list = Json::array();
   for (const Parcel& parcel : parcels)
     list.push_back(Json::array(

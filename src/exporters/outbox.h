@@ -13,11 +13,12 @@ class Outbox {
 
   Json& memory() { return memory_; }
 
-  // Only when it is empty.
+  // Adds to those that wait, and saves them with the memory.
   void fill(std::vector<Parcel> parcels);
 
   bool empty() const { return next_ >= parcels_.size(); }
   const Parcel& front() const { return parcels_[next_]; }
+  size_t size() const { return parcels_.size() - next_; }
   uint64_t points() const;
 
   // Whether `front` may have been sent already.

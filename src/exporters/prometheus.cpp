@@ -134,7 +134,7 @@ void expose_exporters(const std::vector<std::shared_ptr<Exporter>>& exporters, E
             static_cast<double>(tally.sent));
     out.add("stepwatch_export_lost_total", "Points or alerts that will not be sent again.", labels,
             static_cast<double>(tally.lost));
-    out.add("stepwatch_export_failing", "1 while the destination cannot be reached.", labels,
+    out.add("stepwatch_export_failing", "1 while the destination is down or refuses all.", labels,
             tally.is_failing ? 1 : 0);
   }
 }

@@ -76,8 +76,9 @@ Spec parse_spec(std::string_view word) {
 
 bool Spec::wants(std::string_view key) const {
   if (journal::matches_any(ignore, key)) return false;
+  if (key == "phase/step") return true;
   if (!keys.empty()) return journal::matches_any(keys, key);
-  return key == "phase/step" || !(key.starts_with("system/") || key.starts_with("phase/"));
+  return !key.starts_with("system/") && !key.starts_with("phase/");
 }
 
 std::optional<std::string> Spec::option(const std::string& name) const {

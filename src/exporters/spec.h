@@ -15,7 +15,7 @@ struct Spec {
   std::vector<std::string> ignore;
   std::map<std::string, std::string> options;
 
-  // Without `keys`: all that the job logs, and the step's time.
+  // The step's time and, without `keys`, all that the job logs.
   bool wants(std::string_view key) const;
 
   std::optional<std::string> option(const std::string& name) const;

@@ -153,6 +153,7 @@ std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& vis
            parser.line_of_current_row());
     }
   }
+  is_past_last_line_end_ = true;
   if (!parser.finish())
     fail("{}: line {}: a quote is never closed", path, parser.line_of_current_row());
   if (rows == 0) fail("{}: line {}: there are no rows under the header", path, header_line_);
@@ -232,6 +233,10 @@ int64_t CsvRow::integer(std::string_view column) const {
   const double value = number(column);
   if (value != std::floor(value) || std::abs(value) > 9e15) reject(column, "is not a whole number");
   return static_cast<int64_t>(value);
+}
+
+bool CsvRow::is_cut_short() const {
+  return table_.is_past_last_line_end_ && cells_.size() < table_.header_.size();
 }
 
 bool CsvRow::flag(std::string_view column) const {

@@ -32,6 +32,8 @@ class CsvRow {
   std::string_view text_at(size_t place) const {
     return place < cells_.size() ? cells_[place] : std::string_view();
   }
+  // The last row lacks both cells and a line end, as when its writer died.
+  bool is_cut_short() const;
   bool flag(std::string_view column) const;
 
   [[noreturn]] void reject(std::string_view column, std::string_view problem) const;
@@ -85,6 +87,7 @@ class CsvTable {
   size_t header_line_ = 0;
   std::vector<Heading> header_;
   size_t layout_ = 0;
+  bool is_past_last_line_end_ = false;
   std::map<std::string, size_t, std::less<>> columns_;
   std::vector<std::string> repeated_columns_;
   DecimalMark point_{'.'};

@@ -67,8 +67,10 @@ FlightDumps read_flight_dumps(const fs::path& folder) {
     }
   }
   if (files.empty())
-    fail("{}: found no flight-recorder dumps, as JSON or pickles named for their ranks",
-         folder.string());
+    fail(
+        "{}: found no event files, trainer_state.json or metrics.csv, and no flight-recorder "
+        "dumps, as JSON or pickles named for their ranks",
+        folder.string());
 
   size_t converted = 0;
   if (!pickles.empty()) {

@@ -1,7 +1,11 @@
 #include "importers/import.h"
 
+#include <algorithm>
+#include <climits>
+
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "importers/flight_dumps.h"
 #include "importers/import_timings.h"
 #include "importers/json_logs.h"
@@ -51,9 +55,11 @@ std::vector<ImportResult> publish(MetricLogs logs, const ImportRequest& request)
   std::vector<std::string> refusals;
   for (const auto& [suffix, log] : logs) {
     try {
-      results.push_back(log.publish(request, logs.size() == 1 || suffix.empty()
-                                                 ? request.name
-                                                 : request.name + "/" + suffix));
+      // It may have been the folder's only run when that was first imported.
+      const bool is_whole =
+          logs.size() == 1 || suffix.empty() || log.is_already_imported(request, request.name);
+      results.push_back(
+          log.publish(request, is_whole ? request.name : request.name + "/" + suffix));
     } catch (const Error& error) {
       refusals.emplace_back(error.what());
     }
@@ -66,9 +72,27 @@ std::vector<ImportResult> publish(MetricLogs logs, const ImportRequest& request)
 }
 
 MetricLogs read_log_file(const fs::path& file, const ImportRequest& request) {
-  if (!is_json_log(file)) return read_metric_table(file, request);
+  return is_json_log(file) ? read_json_log(file, request) : read_metric_table(file, request);
+}
+
+// Each checkpoint of Hugging Face holds the log so far, so the latest stands for its run.
+MetricLogs read_trainers_folder(const ImportRequest& request) {
+  std::map<std::string, std::pair<int, fs::path>> latest;
+  for (const auto& entry : fs::recursive_directory_iterator(
+           request.path, fs::directory_options::skip_permission_denied)) {
+    if (entry.path().filename() != "trainer_state.json" && entry.path().filename() != "metrics.csv")
+      continue;
+    const fs::path folder = entry.path().lexically_relative(request.path).parent_path();
+    const bool is_checkpoint = folder.filename().string().starts_with("checkpoint-");
+    auto& known = latest[is_checkpoint ? folder.parent_path() : folder];
+    known = std::max(known, {is_checkpoint ? last_number_in(folder.string()).value_or(0) : INT_MAX,
+                             entry.path()});
+  }
   MetricLogs logs;
-  logs[""] = read_json_log(file, request);
+  for (const auto& [folder, found] : latest) {
+    for (auto& [run, log] : read_log_file(found.second, request))
+      logs[folder + (folder.empty() || run.empty() ? "" : "/") + run] = std::move(log);
+  }
   return logs;
 }
 
@@ -77,14 +101,15 @@ MetricLogs read_log_file(const fs::path& file, const ImportRequest& request) {
 std::vector<ImportResult> import_path(const ImportRequest& request) {
   const fs::path& path = request.path;
   const bool is_folder = fs::is_directory(path);
-  if (const auto files = find_event_files(path); !files.empty())
-    return publish(read_tensorboard(files, request), request);
-  for (const char* name : {"trainer_state.json", "metrics.csv"}) {
-    if (is_folder && fs::exists(path / name))
-      return publish(read_log_file(path / name, request), request);
+  MetricLogs logs = read_tensorboard(find_event_files(path), request);
+  if (is_folder &&
+      std::ranges::all_of(logs, [](auto& one) { return one.second.point_count() == 0; })) {
+    if (MetricLogs others = read_trainers_folder(request); !others.empty())
+      logs = std::move(others);
+  } else if (logs.empty() && (is_json_log(path) || is_metric_table(path))) {
+    logs = read_log_file(path, request);
   }
-  if (!is_folder && (is_json_log(path) || is_metric_table(path)))
-    return publish(read_log_file(path, request), request);
+  if (!logs.empty()) return publish(std::move(logs), request);
   ImportResult result = is_folder
                             ? import_dumps(path, request.directory, request.project, request.name)
                             : import_timings(request);

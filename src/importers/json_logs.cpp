@@ -18,14 +18,17 @@ std::string_view content_of(std::string_view bytes) {
   return trim(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
 }
 
-// wandb begins its own keys with an underscore.
+// wandb's own keys begin with an underscore, and the user's come before them.
 std::optional<std::string> find_key(const Json& entry, std::span<const std::string_view> names) {
-  for (const std::string_view name : names) {
-    for (const auto& [key, value] : entry.items()) {
-      if (!value.is_null() && lower(key.substr(key.starts_with('_') ? 1 : 0)) == name) return key;
-    }
+  std::optional<std::pair<size_t, std::string>> best;
+  for (const auto& [key, value] : entry.items()) {
+    const bool is_wandbs = key.starts_with('_');
+    const size_t place =
+        std::ranges::find(names, lower(key.substr(is_wandbs ? 1 : 0))) - names.begin();
+    const std::pair candidate(place + (is_wandbs ? names.size() : 0), key);
+    if (!value.is_null() && place < names.size() && (!best || candidate < *best)) best = candidate;
   }
-  return std::nullopt;
+  return best ? std::optional(best->second) : std::nullopt;
 }
 
 class EntryReader {
@@ -50,8 +53,15 @@ class EntryReader {
     const int64_t rank =
         take_whole(std::array<std::string_view, 1>{"rank"}, journal::kMaxWorldSize - 1).value_or(0);
     if (rank < 0) fail("{}: {} {}: rank {} is negative", path_, unit, place, rank);
-    Rank& own = ranks_[static_cast<int>(rank)];
-    const auto step = take_whole(kStepNames, 9e15);
+    const auto run_key = find_key(entry, kRunNames);
+    const bool names_run = run_key && entry[*run_key].is_string();
+    MetricLog& log = logs[names_run ? entry[*run_key].get<std::string>() : ""];
+    if (names_run) entry.erase(*run_key);
+    if (logs.size() > kMaxRunsOfAFile)
+      fail("{}: {} {}: a file may have 1,000 runs", path_, unit, place);
+    Rank& own = ranks_[{&log, static_cast<int>(rank)}];
+    // An epoch may be a fraction here, so it is no step.
+    const auto step = take_whole(std::span(kStepNames).first(std::size(kStepNames) - 1), 9e15);
     own.has_steps |= step.has_value();
     own.step = step.value_or(own.has_steps ? own.step : own.step + 1);
 
@@ -64,15 +74,15 @@ class EntryReader {
                    time.value_or(modified_));
   }
 
-  MetricLog finish() {
-    for (auto& [number, rank] : ranks_) {
-      rank.part.rank = number;
-      if (!rank.part.points.empty()) log.parts.push_back(std::move(rank.part));
+  MetricLogs finish() {
+    for (auto& [owner, rank] : ranks_) {
+      rank.part.rank = owner.second;
+      if (!rank.part.points.empty()) owner.first->parts.push_back(std::move(rank.part));
     }
-    return std::move(log);
+    return std::move(logs);
   }
 
-  MetricLog log;
+  MetricLogs logs;
 
  private:
   // An entry without a step has that of the one before or, if none has any, its own number.
@@ -84,7 +94,7 @@ class EntryReader {
 
   std::string path_;
   int64_t modified_;
-  std::map<int, Rank> ranks_;
+  std::map<std::pair<MetricLog*, int>, Rank> ranks_;
 };
 
 void read_document(const File& file, EntryReader& reader) {
@@ -106,7 +116,7 @@ void read_document(const File& file, EntryReader& reader) {
     reader.add(std::move(entry), "entry", ++place);
   if (document.is_array()) return;
   document.erase("log_history");
-  for (const auto& [key, value] : document.items()) reader.log.keep_as_metadata(key, value);
+  for (const auto& [key, value] : document.items()) reader.logs[""].keep_as_metadata(key, value);
 }
 
 // Returns false, having read nothing, if the first line is not an entry.
@@ -119,18 +129,17 @@ bool read_lines(const File& file, EntryReader& reader, const ImportRequest& requ
     size_t start = 0;
     for (size_t end = 0; start < pending.size(); start = searched = end + 1) {
       end = pending.find('\n', searched);
-      const bool is_cut = end == std::string::npos;
-      if (is_cut && got > 0) break;
+      if (end == std::string::npos && got > 0) break;
       end = std::min(end, pending.size());
       ++number;
       const std::string_view line =
           content_of(std::string_view(pending).substr(start, end - start));
       if (line.empty()) continue;
       Json entry = parse_python_json(line);
-      if (reader.log.rows == 0 && (!entry.is_object() || entry.contains("log_history")))
+      if (reader.logs.empty() && (!entry.is_object() || entry.contains("log_history")))
         return false;
-      entry.is_null() && is_cut ? reader.log.skip("last lines that were cut short")
-                                : reader.add(std::move(entry), "line", number);
+      entry.is_null() ? reader.logs.begin()->second.skip("lines that are cut short or not JSON")
+                      : reader.add(std::move(entry), "line", number);
     }
     pending.erase(0, start);
     if (pending.size() > kMaxDocumentBytes)
@@ -152,7 +161,7 @@ bool is_json_log(const fs::path& path) {
   return text.starts_with('{') || (text.starts_with('[') && trim(text.substr(1)).starts_with('{'));
 }
 
-MetricLog read_json_log(const fs::path& path, const ImportRequest& request) {
+MetricLogs read_json_log(const fs::path& path, const ImportRequest& request) {
   const File file = open_log(path, kMaxFileBytes);
   EntryReader reader(file);
   if (!read_lines(file, reader, request)) read_document(file, reader);

@@ -8,6 +8,6 @@ namespace stepwatch::importers {
 bool is_json_log(const fs::path& path);
 
 // Hugging Face's trainer_state.json, a list of objects, or an object on each line.
-MetricLog read_json_log(const fs::path& path, const ImportRequest& request);
+MetricLogs read_json_log(const fs::path& path, const ImportRequest& request);
 
 }  // namespace stepwatch::importers

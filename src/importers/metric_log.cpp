@@ -113,6 +113,13 @@ std::string MetricLog::digest() const {
   return fmt::format("{:016x}", hash);
 }
 
+bool MetricLog::is_already_imported(const ImportRequest& request, const std::string& name) const
+    try {
+  return StagedRun(request.directory, request.project, name, digest()).is_already_imported();
+} catch (const Error&) {
+  return false;
+}
+
 ImportResult MetricLog::publish(const ImportRequest& request, const std::string& name) const {
   std::map<int, int> world_sizes;
   for (const Part& part : parts)

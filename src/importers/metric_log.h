@@ -42,6 +42,8 @@ class MetricLog {
   // The same points under the same name are not imported twice, whatever file they are in.
   ImportResult publish(const ImportRequest& request, const std::string& name) const;
 
+  bool is_already_imported(const ImportRequest& request, const std::string& name) const;
+
   std::vector<Part> parts;
   size_t rows = 0;
 
@@ -60,8 +62,10 @@ using MetricLogs = std::map<std::string, MetricLog>;
 
 // What tools call these, in lower case and in order of preference.
 inline constexpr std::string_view kStepNames[] = {
-    "step",      "global_step", "trainer/global_step", "train/global_step", "steps",
-    "iteration", "iter"};
+    "step", "global_step", "trainer/global_step", "train/global_step", "steps", "iteration",
+    "iter", "epoch"};
+inline constexpr std::string_view kRunNames[] = {"run", "run_name", "run_id", "run_uuid", "split"};
+inline constexpr size_t kMaxRunsOfAFile = 1000;
 inline constexpr std::string_view kTimeNames[] = {"timestamp", "wall_time", "time"};
 
 // Unix seconds or milliseconds. Nothing for a number too small to be a date, such as a duration.

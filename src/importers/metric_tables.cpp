@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::string_view kKeyNames[] = {"key", "metric", "tag", "name"};
 constexpr std::string_view kMissing[] = {"", "-", "na", "n/a", "#n/a", "none", "null"};
-constexpr size_t kMaxRuns = 1000;
 
 CsvTable open_table(const fs::path& path) {
   std::vector<ColumnNames> layouts;
@@ -28,21 +27,26 @@ class TableReader {
         modified_(modified_unix_ns),
         step_(kStepNames[table.layout()]),
         time_(first_of(kTimeNames)),
+        run_(first_of(kRunNames)),
         key_(table.has("value") ? first_of(kKeyNames) : "") {
     std::set<std::string> titles;
     for (size_t i = 0; i < table.header().size(); ++i) {
       const CsvTable::Heading& heading = table.header()[i];
       if (heading.name.empty() || heading.name == step_ || heading.name == "rank" ||
-          heading.name == "run")
+          heading.name == run_ || heading.name == key_)
         continue;
       if (!titles.insert(heading.title).second) table.reject_repeated(heading.title);
-      if (key_.empty() || heading.name == "value") columns_.push_back({i});
+      columns_.push_back({i});
     }
   }
 
   void add(const CsvRow& row) {
-    MetricLog& log = logs_[valid_utf8(row.text("run"))];
-    if (logs_.size() > kMaxRuns) row.reject("run", "is one too many: a table may have 1,000 runs");
+    if (row.is_cut_short())
+      return (logs_.empty() ? logs_[""] : logs_.begin()->second)
+          .skip("last rows that were cut short");
+    MetricLog& log = logs_[valid_utf8(run_.empty() ? "" : row.text(run_))];
+    if (logs_.size() > kMaxRunsOfAFile)
+      row.reject(run_, "is one too many: a table may have 1,000 runs");
     // Such as totals or a remark under the table.
     if (row.text(step_).find_first_of("0123456789") == std::string_view::npos)
       return log.skip("rows without a step");
@@ -58,8 +62,9 @@ class TableReader {
       const CsvTable::Heading& heading = table_.header()[column.place];
       if (time && heading.name == time_) continue;
       if (const auto value = number_in(row, column, log))
-        log.add(part, key_.empty() ? heading.title : row.required_text(key_), step,
-                time.value_or(modified_), *value);
+        log.add(part,
+                key_.empty() || heading.name != "value" ? heading.title : row.required_text(key_),
+                step, time.value_or(modified_), *value);
     }
   }
 
@@ -100,6 +105,7 @@ class TableReader {
   int64_t modified_;
   std::string_view step_;
   std::string_view time_;
+  std::string_view run_;
   std::string_view key_;
   std::vector<Column> columns_;
   MetricLogs logs_;

@@ -278,6 +278,28 @@ def test_alerts_open_clear_and_fail_once_each_across_restarts(work, job):
     assert "http://watch/#/run?project=default" in message["text"]
 
 
+def test_a_finding_that_comes_and_goes_while_the_webhook_is_down_is_still_told(work, job):
+    with Webhook() as down, Webhook() as up:
+        down.faults += [503] * 1000
+        server = work.serve(
+            "--export",
+            f"webhook={down.url}/h,kinds=slow_rank,run_failed webhook={up.url}/h,kinds=slow_rank",
+        )
+        work.python('stepwatch.init("first"); 1 / 0', exit_code=1)
+        steer(work, "slow")
+        training = job(env=work.node(server))
+        work.until(lambda: up.calls["/h"])
+        time.sleep(3)
+        steer(work, "stop")
+        work.wait(training)
+        down.faults.clear()
+        work.until(lambda: len(down.calls["/h"]) == 3)
+    assert [(call["event"], call["status"]) for call in down.calls["/h"] if call["run"] == "r"] == [
+        ("finding_opened", "running"),
+        ("finding_cleared", "finished"),
+    ]
+
+
 def test_the_agent_alerts_of_each_killed_attempt_without_a_server(work):
     with Webhook() as hook:
         for _ in range(2):

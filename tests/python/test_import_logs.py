@@ -215,7 +215,7 @@ def test_ranks_runs_times_and_text(work):
         ("t.csv", "step;x;y\n1;1,234;0.5\n", "could be a fraction or thousands"),
         (
             "t.jsonl",
-            '{"step": 1, "x": 1}\n{"step": \n{"step": 3}\n',
+            '{"step": 1, "x": 1}\n[2]\n{"step": 3}\n',
             "line 2: this is not a JSON object",
         ),
         ("t.jsonl", '{"step": "late", "x": 1}\n', 'line 1: step "late" is not a whole number'),
@@ -227,6 +227,39 @@ def test_a_bad_log_names_its_fault_and_leaves_nothing(work, name, text, message)
     (work.folder / name).write_text(text)
     assert message in work.cli("import", name, exit_code=1).stderr
     assert work.json("runs") == []
+
+
+def test_trainers_folders_other_step_columns_and_repeats(work):
+    files = {
+        "hf/checkpoint-90/trainer_state.json": '{"log_history": [{"step": 90, "x": 1}]}',
+        "hf/checkpoint-100/trainer_state.json": '{"log_history": [{"step": 90, "x": 1}, {"step": 100, "x": 2}]}',
+        "hf/runs/events.out.tfevents.1": "",
+        "pl/version_0/metrics.csv": "step,x,y\n1,2,3\n2,1",
+        "keras.csv": "epoch,x\n0,5\n0,6\n",
+        "mlflow.csv": "run_id,key,value,step\na,x,1,0\nb,x,2,0\n",
+        "wandb.jsonl": '{"_step": 0, "train/global_step": 50, "x": 7}\n{"_st\n',
+    }
+    for name, text in files.items():
+        (work.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (work.folder / name).write_text(text)
+    skipped = {
+        name: list(work.json("import", name)["skipped"].values())
+        for name in ("hf", "pl", "keras.csv", "mlflow.csv", "wandb.jsonl")
+    }
+    assert skipped == {"hf": [], "pl": [1], "keras.csv": [1], "mlflow.csv": [], "wandb.jsonl": [1]}
+    (work.folder / "pl/version_1").mkdir()
+    (work.folder / "pl/version_1/metrics.csv").write_text("step,x\n1,9\n")
+    work.cli("import", "pl")
+    assert work.rows("select run, step, value from metrics where key = 'x' order by run, step") == [
+        ("hf", 90, 1),
+        ("hf", 100, 2),
+        ("keras", 0, 6),
+        ("mlflow/a", 0, 1),
+        ("mlflow/b", 0, 2),
+        ("pl", 1, 2),
+        ("pl/version_1", 1, 9),
+        ("wandb", 50, 7),
+    ]
 
 
 def test_importing_to_a_server_doubles_nothing(work):
