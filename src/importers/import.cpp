@@ -16,11 +16,10 @@
 namespace stepwatch::importers {
 namespace {
 
-ImportResult import_dumps(const fs::path& folder, const fs::path& directory,
-                          const std::string& project, const std::string& name) {
-  const FlightDumps dumps = read_flight_dumps(folder);
-  StagedRun run(directory, project, name, dumps.digest);
-  const ImportResult result{dumps.by_rank.size(), 0, dumps.entries, run.is_already_imported()};
+ImportResult import_dumps(const FlightDumps& dumps, const ImportRequest& request) {
+  StagedRun run(request.directory, request.project, request.name, dumps.digest);
+  const ImportResult result{dumps.by_rank.size(), 0, dumps.entries, run.is_already_imported(),
+                            request.name};
   if (result.already_there) return result;
   const int64_t now = unix_ns();
   for (const auto& [rank, dump] : dumps.by_rank) {
@@ -30,7 +29,7 @@ ImportResult import_dumps(const fs::path& folder, const fs::path& directory,
     header.world_size = dumps.by_rank.rbegin()->first + 1;
     const std::string event = to_text({{"name", "flight_recorder"}, {"data", dump}});
     if (event.size() > journal::kMaxDocumentBytes)
-      fail("{}: rank {}'s groups take over 1 MiB", folder.string(), rank);
+      fail("{}: rank {}'s groups take over 1 MiB", request.path.string(), rank);
     run.write_journal(header, [&](journal::Writer& writer) {
       writer.append_document(
           {journal::DocumentKind::kEvent, journal::kAboutWriter, journal::kAbsent, now}, event);
@@ -96,23 +95,33 @@ MetricLogs read_trainers_folder(const ImportRequest& request) {
   return logs;
 }
 
+// Dumps come first, as logs often lie beside them.
+std::vector<ImportResult> import_folder(const ImportRequest& request) {
+  FlightDumps dumps;
+  try {
+    dumps = read_flight_dumps(request.path);
+  } catch (const Error&) {
+    MetricLogs logs = read_tensorboard(find_event_files(request.path), request);
+    if (std::ranges::all_of(logs, [](auto& one) { return one.second.point_count() == 0; })) {
+      if (MetricLogs others = read_trainers_folder(request); !others.empty())
+        logs = std::move(others);
+    }
+    if (logs.empty()) throw;
+    return publish(std::move(logs), request);
+  }
+  return {import_dumps(dumps, request)};
+}
+
 }  // namespace
 
 std::vector<ImportResult> import_path(const ImportRequest& request) {
   const fs::path& path = request.path;
-  const bool is_folder = fs::is_directory(path);
-  MetricLogs logs = read_tensorboard(find_event_files(path), request);
-  if (is_folder &&
-      std::ranges::all_of(logs, [](auto& one) { return one.second.point_count() == 0; })) {
-    if (MetricLogs others = read_trainers_folder(request); !others.empty())
-      logs = std::move(others);
-  } else if (logs.empty() && (is_json_log(path) || is_metric_table(path))) {
-    logs = read_log_file(path, request);
-  }
-  if (!logs.empty()) return publish(std::move(logs), request);
-  ImportResult result = is_folder
-                            ? import_dumps(path, request.directory, request.project, request.name)
-                            : import_timings(request);
+  if (fs::is_directory(path)) return import_folder(request);
+  if (const auto files = find_event_files(path); !files.empty())
+    return publish(read_tensorboard(files, request), request);
+  if (is_json_log(path) || is_metric_table(path))
+    return publish(read_log_file(path, request), request);
+  ImportResult result = import_timings(request);
   result.name = request.name;
   return {result};
 }

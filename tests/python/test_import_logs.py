@@ -233,6 +233,7 @@ def test_trainers_folders_other_step_columns_and_repeats(work):
     files = {
         "hf/checkpoint-90/trainer_state.json": '{"log_history": [{"step": 90, "x": 1}]}',
         "hf/checkpoint-100/trainer_state.json": '{"log_history": [{"step": 90, "x": 1}, {"step": 100, "x": 2}]}',
+        "hf/results_2.json": '{"accuracy": 1}',
         "hf/runs/events.out.tfevents.1": "",
         "pl/version_0/metrics.csv": "step,x,y\n1,2,3\n2,1",
         "keras.csv": "epoch,x\n0,5\n0,6\n",
