@@ -338,7 +338,7 @@ def test_a_watched_model_can_be_copied_pickled_scripted_and_freed(work):
             assert torch.equal(twin(x), model(x))
         assert b"stepwatch" not in pickle.dumps((model, optimizer))
         reference = weakref.ref(model)
-        del model, optimizer, train
+        del model, optimizer, train, twins
         gc.collect()
         assert reference() is None
         """

@@ -35,7 +35,8 @@ class DeviceTimer:
         self._pending: deque[_Step] = deque()
         self._keys = {"": "phase/device/other"}
         self._is_whole = False  # the first step began before the timer
-        self._losses = torch.zeros(_LOSS_SLOTS, device="cpu", pin_memory=True).unbind()
+        losses = torch.zeros(_LOSS_SLOTS, dtype=torch.float32, device="cpu", pin_memory=True)
+        self._losses = losses.unbind()
         self._free_slots = list(range(_LOSS_SLOTS))
         self._slots: list[int] = []
 
