@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "journal/layout.h"
 #include "journal/names.h"
+#include "journal/sealing.h"
 
 namespace stepwatch::exporters {
 namespace {
@@ -18,13 +19,6 @@ using Kind = Sample::Kind;
 
 // In place of an offset.
 constexpr const char* kDone = "done";
-
-bool is_sealed(const fs::path& journal) {
-  const std::vector<std::string> names = list_folder(journal);
-  return !names.empty() && std::ranges::all_of(names, [](auto& name) {
-    return name.ends_with(".sealed") || name.starts_with('.');
-  });
-}
 
 // What is for people to read, and has no place on a time axis.
 bool is_attachment(const std::string& event) {
@@ -68,7 +62,7 @@ bool Follower::read_journal(const std::string& name, Json& memory,
                             const std::function<bool()>& is_full) {
   const fs::path path = folder_ / name;
   const Json saved = memory["offsets"][name];
-  const bool sealed = is_sealed(path);
+  const bool sealed = journal::is_fully_sealed(path);
   if (saved.is_null() && sealed && modified_unix_ns(path) < since_unix_ns_) return false;
   if (!sources_.contains(name)) {
     auto header = journal::read_header(path);

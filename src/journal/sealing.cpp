@@ -152,6 +152,13 @@ void seal_abandoned(const fs::path& journal) {
   }
 }
 
+bool is_fully_sealed(const fs::path& journal) {
+  const std::vector<std::string> names = list_folder(journal);
+  return !names.empty() && std::ranges::all_of(names, [](const std::string& name) {
+    return name.ends_with(".sealed") || name.starts_with('.');
+  });
+}
+
 std::string unseal(const File& file) {
   std::string sealed;
   file.read_at(0, std::min(file.size(), 2 * kMaxSegmentBytes), sealed);

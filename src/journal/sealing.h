@@ -27,6 +27,9 @@ void seal_segment(const fs::path& journal, uint32_t segment);
 // Seals every raw segment of a journal whose writer is gone, and removes the unused ones.
 void seal_abandoned(const fs::path& journal);
 
+// Whether it has segments, all of them are sealed, and it is not being shipped here.
+bool is_fully_sealed(const fs::path& journal);
+
 // The raw bytes. Those of a damaged or missing block read as 0xFF, which is never a record.
 std::string unseal(const File& file);
 

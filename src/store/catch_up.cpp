@@ -26,12 +26,6 @@ int64_t stamp_of(const fs::path& run_folder) {
   return unix_ns() - changed_ns < kFreshNs ? 0 : changed_ns;
 }
 
-bool is_fully_sealed(const fs::path& journal) {
-  return std::ranges::all_of(list_folder(journal), [](const std::string& name) {
-    return name.ends_with(".sealed") || name.starts_with('.');
-  });
-}
-
 class CatchUp {
  public:
   CatchUp(Database& database, fs::path directory)
@@ -144,7 +138,7 @@ class CatchUp {
     try {
       // Both are looked at before the read that they make final.
       const bool arriving = fs::exists(journal::arriving_marker(path));
-      const bool sealed = is_fully_sealed(path);
+      const bool sealed = journal::is_fully_sealed(path);
       const uint32_t last_segment = last_segment_at_start(known.id, path);
       do {
         more = journal::read_segment(
