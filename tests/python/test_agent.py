@@ -62,6 +62,8 @@ def test_the_agent_is_not_among_the_jobs_children(work):
 
 def test_an_agent_that_dies_is_replaced(work, spool):
     ranks = start_job(work, 2)
+    # Its own journal has begun, and is left for the next one to deliver.
+    work.until(lambda: work.value("select count(*) from metrics where key like 'system/%'"))
     [first] = work.agents()
     os.kill(first, signal.SIGKILL)
     work.until(lambda: set(work.agents()) - {first})
@@ -69,6 +71,7 @@ def test_an_agent_that_dies_is_replaced(work, spool):
     work.until(lambda: work.value(LOGGED) == 100)
     assert ["warning" in work.wait(rank).stderr for rank in ranks] == [False, False]
     assert work.rows("select status, attempts from runs") == [("finished", 1)]
+    work.until(lambda: not work.agents())
     assert not [path for path in spool.rglob("*") if path.is_file()]
 
 

@@ -399,7 +399,7 @@ def test_signing_in_behind_a_proxy_and_the_empty_and_failed_states(work, page, p
     work.python('stepwatch.init("later")')
     expect(page.get_by_role("heading", level=1)).to_contain_text("later")
     server.kill()
-    expect(page.get_by_role("alert")).to_contain_text("Trying again")
+    expect(page.get_by_role("alert").filter(has_text="Trying again").first).to_be_visible()
     server.start()
     expect(page.get_by_role("alert")).to_have_count(0)
     page.get_by_role("button", name="Dark theme").click()

@@ -68,6 +68,8 @@ def blamed(findings):
 
 
 def end_the_job(work, ranks, number):
+    # A launcher takes a moment to notice. Ranks that die at once are one blow from outside.
+    time.sleep(0.3)
     for rank in ranks:
         rank.send_signal(number)
     ranks[2].kill()
