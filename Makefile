@@ -15,6 +15,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 NEWEST := build/newest-torch
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error
+STORE_SUITE := tests/stepwatch_tests --gtest_brief=1 --gtest_filter='Attempts*:CatchUp*:ClickHouse*:Sql*'
+FEW_CASES := RC_PARAMS='seed=1 max_success=8 noshrink=1' $(BIN)/python
 llvm_tool = $(shell command -v $(1)-$(LLVM_VERSION) || echo $(1))
 CXX_SOURCES = $(shell find include src tests bench examples -name '*.cpp' -o -name '*.h')
 
@@ -32,11 +35,14 @@ demo: all $(VENV)/.demo
 test: test-cpp test-python test-sanitized lint
 
 test-cpp: developer-build
-	ctest --test-dir build/release -j $(JOBS) --output-on-failure --no-tests=error
+	env -u STEPWATCH_STORE $(CTEST) --test-dir build/release
+	$(FEW_CASES) scripts/clickhouse_cluster.py build/release/$(STORE_SUITE)
+	$(FEW_CASES) scripts/chdb_server.py build/release/$(STORE_SUITE)
 
 test-sanitized: build/sanitized/build.ninja
 	cmake --build build/sanitized -j $(JOBS) --target stepwatch_tests
-	ctest --test-dir build/sanitized -j $(JOBS) --output-on-failure --no-tests=error
+	env -u STEPWATCH_STORE $(CTEST) --test-dir build/sanitized
+	$(FEW_CASES) scripts/clickhouse_cluster.py build/sanitized/$(STORE_SUITE)
 
 test-python: developer-build
 	$(BIN)/python -m pytest
@@ -86,6 +92,7 @@ $(VENV)/.demo: $(VENV)/.build
 $(VENV)/.test: $(VENV)/.build requirements-test.txt
 	@scripts/install-packages test
 	@scripts/unpack-package prometheus $(VENV)/debian
+	@scripts/unpack-package clickhouse-server $(VENV)/debian
 	$(PIP) install -r requirements-test.txt
 	@touch $@
 

@@ -6,5 +6,5 @@ target_link_libraries(accuracy PRIVATE stepwatch_test_support)
 add_executable(log_benchmark log_benchmark.cpp)
 target_link_libraries(log_benchmark PRIVATE stepwatch_library benchmark::benchmark)
 
-add_executable(ingest_load ingest_load.cpp)
-target_link_libraries(ingest_load PRIVATE stepwatch_net)
+add_executable(simulate simulate.cpp)
+target_link_libraries(simulate PRIVATE stepwatch_net CLI11::CLI11)

@@ -3,7 +3,6 @@
 Meanwhile one thread asks for a chart of that job, and a browser watches another job's chart.
 """
 
-import json
 import os
 import shutil
 import statistics
@@ -12,21 +11,14 @@ import sys
 import tempfile
 import threading
 import time
-import urllib.request
-from pathlib import Path
-from typing import Any
 
 from playwright.sync_api import Page, sync_playwright
 
 import stepwatch
+from serving import Server, serve
 
 AGENTS = 128
 SECONDS = 40
-
-
-def _get(url: str) -> Any:
-    with urllib.request.urlopen(url, timeout=120) as reply:
-        return json.load(reply)
 
 
 def _summary(seconds: list[float]) -> str:
@@ -45,19 +37,19 @@ def _seconds_to_screen(run: stepwatch.Run, page: Page) -> float:
     return time.monotonic() - start
 
 
-def _ask_for_charts(url: str, load: subprocess.Popen[bytes], seconds: list[float]) -> None:
+def _ask_for_charts(server: Server, load: subprocess.Popen[bytes], seconds: list[float]) -> None:
     time.sleep(3)
     while load.poll() is None:
         start = time.monotonic()
-        _get(f"{url}api/v1/chart?run=load&key=metric0&wait=0")
+        server.get("chart?run=load&key=metric0&wait=0")
         seconds.append(time.monotonic() - start)
         time.sleep(2)
 
 
-def measure(url: str, generator: list[str], page: Page) -> None:
-    run = stepwatch.init("watched", server=url, strict=True)
+def measure(server: Server, generator: list[str], page: Page) -> None:
+    run = stepwatch.init("watched", server=server.url, strict=True)
     run.log({"probe": 0})
-    page.goto(f"{url}#/run?project=default&run=watched&tab=metrics")
+    page.goto(f"{server.url}/#/run?project=default&run=watched&tab=metrics")
     page.wait_for_selector(".value")
     idle = []
     for pause in range(10):
@@ -68,18 +60,20 @@ def measure(url: str, generator: list[str], page: Page) -> None:
     loaded = []
     start = time.monotonic()
     with subprocess.Popen(generator, stdout=subprocess.PIPE) as load:
-        asking = threading.Thread(target=_ask_for_charts, args=(url, load, charts))
+        asking = threading.Thread(target=_ask_for_charts, args=(server, load, charts))
         asking.start()
         while load.poll() is None:
             loaded.append(_seconds_to_screen(run, page))
             time.sleep(0.5)
         acknowledged = int(load.communicate()[0])
-    _get(f"{url}api/v1/pulse?run=load")
+    server.get("pulse?run=load")
     seconds = time.monotonic() - start
     asking.join()
     run.finish()
     [row] = (
-        stepwatch.open(url).sql("select sum(count) n from summaries where run = 'load'").to_dicts()
+        stepwatch.open(server.url)
+        .sql("select sum(count) n from summaries where run = 'load'")
+        .to_dicts()
     )
     print(
         f"  {row['n']:,} of {acknowledged:,} points synced and indexed in {seconds:.1f} s: "
@@ -94,27 +88,12 @@ def main() -> None:
     print(f"Server, {AGENTS} agents of 8 ranks offering {int(rate):,} points/s for {SECONDS} s")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         os.environ["STEPWATCH_SPOOL"] = f"{folder}/spool"
-        program = Path(sys.executable).with_name("stepwatch")
-        command = [str(program), "serve", "--port", "0", "--json", "--dir", f"{folder}/runs"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-            try:
-                assert server.stdout is not None
-                url = json.loads(server.stdout.readline())["url"]
-                page = playwright.chromium.launch(
-                    executable_path=shutil.which("chromium")
-                ).new_page()
-                generator = [
-                    f"{sys.argv[1]}/ingest_load",
-                    url[:-1],
-                    str(AGENTS),
-                    rate,
-                    str(SECONDS),
-                ]
-                measure(url, generator, page)
-                status = Path(f"/proc/{server.pid}/status").read_text()
-                print(f"  peak memory {int(status.split('VmHWM:')[1].split()[0]) / 1024:.0f} MiB")
-            finally:
-                server.terminate()
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        steps = int(rate) * SECONDS // (AGENTS * 8 * 10)
+        options = f"--ranks {AGENTS * 8} --steps {steps} --seconds {SECONDS}".split()
+        with serve(f"{folder}/runs") as server:
+            measure(server, [f"{sys.argv[1]}/simulate", "--server", server.url, *options], page)
+            print(f"  peak memory {server.peak_mib():.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ Exports::Exports(const journal::Header& rank, const fs::path& directory) {
             fs::read_symlink(fmt::format("/proc/{}/cwd", rank.process.pid), unknown),
             rank.start_unix_ns,
             rank,
-            std::make_shared<exporters::Watcher>(followed, nullptr, rank),
+            std::make_shared<exporters::Watcher>(store::Location{followed}, nullptr, rank),
             [notices = notices_](const std::string& line) {
               const std::scoped_lock lock(notices->mutex);
               notices->lines.push_back(line);

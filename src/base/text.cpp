@@ -65,6 +65,10 @@ std::string printable(std::string_view text) {
   return out;
 }
 
+void tell(std::string_view line) {
+  std::fputs(("stepwatch: " + printable(line) + "\n").c_str(), stderr);
+}
+
 std::string shell_word(std::string_view text) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 ||

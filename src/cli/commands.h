@@ -16,6 +16,7 @@ namespace stepwatch::cli {
 struct Arguments {
   std::optional<std::string> dir;
   std::optional<std::string> server;
+  std::optional<std::string> store;
   bool json = false;
   std::string run;
   std::vector<std::string> runs;

@@ -11,7 +11,7 @@ int execute(Command command, const Arguments& arguments) {
   int status = 1;
   std::string failure;
   try {
-    runs = client::open(client::choose_place(arguments.dir, arguments.server));
+    runs = client::open(client::choose_place(arguments.dir, arguments.server), arguments.store);
     status = command(*runs, arguments);
     if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "stdout");
   } catch (const std::exception& error) {

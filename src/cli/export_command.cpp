@@ -40,7 +40,7 @@ std::set<RunName> choose_runs(query::Reader& runs, const std::vector<std::string
     chosen.emplace(found["project"], found["name"]);
   }
   if (!given.empty()) return chosen;
-  for (const query::Row& row : runs.sql("SELECT project, name FROM runs").rows)
+  for (const query::Row& row : runs.portable_sql("SELECT project, name FROM runs").rows)
     chosen.emplace(std::get<std::string>(row[0]), std::get<std::string>(row[1]));
   return chosen;
 }
@@ -48,15 +48,16 @@ std::set<RunName> choose_runs(query::Reader& runs, const std::vector<std::string
 // Cuts what would be too many rows by step and, where one step is too many, by rank.
 void read_in_parts(query::Reader& runs, std::string_view view, const Selection& selection,
                    const Consume& consume) {
-  const query::Table all = runs.sql(fmt::format("SELECT * FROM {} WHERE {} LIMIT {}", view,
-                                                selection.condition, kRowsInABatch + 1),
-                                    selection.parameters);
+  const query::Table all = runs.portable_sql(fmt::format("SELECT * FROM {} WHERE {} LIMIT {}", view,
+                                                         selection.condition, kRowsInABatch + 1),
+                                             selection.parameters);
   if (std::ssize(all.rows) <= kRowsInABatch) return consume(all);
   for (const char* column : {"step", "rank"}) {
     const query::Row extent =
-        runs.sql(fmt::format("SELECT min({0}), max({0}), count(*), count({0}) FROM {1} WHERE {2}",
-                             column, view, selection.condition),
-                 selection.parameters)
+        runs.portable_sql(
+                fmt::format("SELECT min({0}), max({0}), count(*), count({0}) FROM {1} WHERE {2}",
+                            column, view, selection.condition),
+                selection.parameters)
             .rows[0];
     if (extent[0] == extent[1]) continue;
     const auto [lowest, highest] =
@@ -75,8 +76,8 @@ void read_in_parts(query::Reader& runs, std::string_view view, const Selection& 
       read_in_parts(runs, view, selection.narrowed(fmt::format("{} IS NULL", column), {}), consume);
     return;
   }
-  consume(runs.sql(fmt::format("SELECT * FROM {} WHERE {}", view, selection.condition),
-                   selection.parameters));
+  consume(runs.portable_sql(fmt::format("SELECT * FROM {} WHERE {}", view, selection.condition),
+                            selection.parameters));
 }
 
 void read_metrics(query::Reader& runs, const Selection& run, const Consume& consume) {
@@ -90,7 +91,8 @@ void read_metrics(query::Reader& runs, const Selection& run, const Consume& cons
     points = 0;
   };
   for (const query::Row& row :
-       runs.sql("SELECT key, count FROM summaries WHERE " + run.condition, run.parameters).rows) {
+       runs.portable_sql("SELECT key, count FROM summaries WHERE " + run.condition, run.parameters)
+           .rows) {
     if (points + std::get<int64_t>(row[1]) > kRowsInABatch || keys.size() == kKeysInABatch) flush();
     keys.push_back(row[0]);
     points += std::get<int64_t>(row[1]);
@@ -116,8 +118,8 @@ void read_view(query::Reader& runs, std::string_view view, const std::set<RunNam
     } else if (view == "events") {
       read_in_parts(runs, view, selection, consume);
     } else {
-      consume(runs.sql(fmt::format("SELECT * FROM {} WHERE {}", view, selection.condition),
-                       selection.parameters));
+      consume(runs.portable_sql(fmt::format("SELECT * FROM {} WHERE {}", view, selection.condition),
+                                selection.parameters));
     }
   }
 }

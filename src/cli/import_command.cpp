@@ -46,8 +46,8 @@ bool send_to_server(query::Reader& server, const ImportRequest& request, const s
   const fs::path run =
       journal::runs_folder(request.directory) / journal::run_folder_name(request.project, name);
   const std::vector<std::string> names = journal::list_journals(run);
-  const query::Table known =
-      server.sql("SELECT 1 FROM runs WHERE project = ? AND name = ?", {request.project, name});
+  const query::Table known = server.portable_sql(
+      "SELECT 1 FROM runs WHERE project = ? AND name = ?", {request.project, name});
   if (!known.rows.empty()) {
     if (server.report("pulse", {{"project", request.project}, {"run", name}})["source"] ==
         journal::read_header(run / names[0])->source)
@@ -87,9 +87,9 @@ std::vector<ImportResult> import_to(query::Reader& runs, ImportRequest request) 
 
 void count_replaced_points(query::Reader& runs, const std::string& project, ImportResult& result) {
   if (result.points == 0) return;
-  const query::Table shown =
-      runs.sql("SELECT coalesce(sum(count), 0) FROM summaries WHERE project = ? AND run = ?",
-               {project, result.name});
+  const query::Table shown = runs.portable_sql(
+      "SELECT coalesce(sum(count), 0) FROM summaries WHERE project = ? AND run = ?",
+      {project, result.name});
   if (const auto count = static_cast<size_t>(std::get<int64_t>(shown.rows[0][0]));
       count < result.points)
     result.skipped

@@ -19,6 +19,11 @@ void add_export_option(CLI::App& parser, std::vector<std::string>& exports) {
 void add_serving_options(CLI::App& parser, server::Settings& settings) {
   add_export_option(parser, settings.exports);
   parser.remove_option(parser.get_option("--server"));
+  parser
+      .add_option("--retention", settings.retention,
+                  "Delete runs this long after their end, such as 90d")
+      ->type_name("TIME")
+      ->envname("STEPWATCH_RETENTION");
   parser.option_defaults()->always_capture_default();
   parser.add_option("--host", settings.host,
                     "The address to listen on; any but loopback needs STEPWATCH_TOKEN");
@@ -61,6 +66,10 @@ int run(int argc, char** argv) {
         ->type_name("PATH");
     parser->add_option("--server", arguments.server, "A server instead; default STEPWATCH_SERVER")
         ->type_name("URL");
+    parser
+        ->add_option("--store", arguments.store,
+                     "sqlite or clickhouse://...; default STEPWATCH_STORE")
+        ->type_name("ADDRESS");
     parser->add_flag("--json", arguments.json, "Print one JSON value");
     parser->callback([&chosen, command] { chosen = command; });
     return parser;
@@ -104,7 +113,8 @@ int run(int argc, char** argv) {
                       arguments.serving);
 
   CLI::App* runner = add("run", "Run a training command, and record it", run_command);
-  runner->remove_option(runner->get_option("--json"));
+  for (const char* option : {"--json", "--store"})
+    runner->remove_option(runner->get_option(option));
   runner->add_option("--name", arguments.run,
                      "The run's name; default STEPWATCH_RUN, or a new one");
   runner->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
@@ -126,6 +136,7 @@ int run(int argc, char** argv) {
   importer->add_option("--project", arguments.project, "Default STEPWATCH_PROJECT, or 'default'");
 
   CLI::App* sync = add("sync", "Ship what is left in a spool", sync_spool);
+  sync->remove_option(sync->get_option("--store"));
   sync->get_option("--dir")->description("Ship there, and not to where each run was meant to go");
   sync->add_option("--spool", arguments.spool, "Default STEPWATCH_SPOOL, or this user's own")
       ->type_name("PATH");

@@ -13,10 +13,10 @@ int list_runs(query::Reader& runs, const Arguments& arguments) {
                                     " json_extract(metadata, '$.training_progress') AS progress,"
                                     " started_at AS started, ended_at AS duration";
   query::Table table =
-      runs.sql("SELECT " + columns +
-                   " FROM runs WHERE ?1 IS NULL OR project = ?1"
-                   " ORDER BY started_at DESC",
-               {arguments.project ? query::Cell(*arguments.project) : query::Cell()});
+      runs.portable_sql("SELECT " + columns +
+                            " FROM runs WHERE ?1 IS NULL OR project = ?1"
+                            " ORDER BY started_at DESC",
+                        {arguments.project ? query::Cell(*arguments.project) : query::Cell()});
   if (arguments.json) {
     print_json(table);
     return 0;

@@ -25,7 +25,7 @@ int serve(query::Reader& /*runs*/, const Arguments& arguments) {
   server::Access access(settings, listener.is_loopback());
   const fs::path directory = fs::absolute(journal::run_directory(arguments.dir)).lexically_normal();
   fs::create_directories(journal::runs_folder(directory));
-  server::Api api(directory, settings, std::move(access));
+  server::Api api({directory, store::store_address(arguments.store)}, settings, std::move(access));
 
   const bool is_any = settings.host == "0.0.0.0" || settings.host == "::";
   const std::string host = is_any ? this_machine().host

@@ -17,7 +17,7 @@ namespace {
 
 query::Parameters choose_run(query::Reader& runs, const std::string& given) {
   if (!given.empty()) return {{"run", given}};
-  const query::Table newest = runs.sql(
+  const query::Table newest = runs.portable_sql(
       "SELECT project, name FROM runs ORDER BY status = 'running' DESC, started_at DESC LIMIT 1");
   if (newest.rows.empty()) fail("there are no runs in {}", runs.place());
   return {{"project", std::get<std::string>(newest.rows[0][0])},

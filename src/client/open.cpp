@@ -16,7 +16,7 @@ class RemoteRuns final : public query::Reader {
   std::string place() const override { return link_.address(); }
 
   query::Table sql(const std::string& query, const std::vector<query::Cell>& parameters,
-                   const std::function<bool()>& interrupted) override {
+                   const std::function<bool()>& interrupted, query::Dialect dialect) override {
     Json values = Json::array();
     for (const query::Cell& cell : parameters) {
       const auto* const real = std::get_if<double>(&cell);
@@ -24,8 +24,9 @@ class RemoteRuns final : public query::Reader {
                            ? Json{{"number", json_number(*real)}}
                            : query::json_of(cell));
     }
-    return query::table_from(
-        ask("POST", "sql", {}, {{"query", query}, {"parameters", values}}, interrupted));
+    Json body{{"query", query}, {"parameters", values}};
+    if (dialect == query::Dialect::kSqlite) body["dialect"] = "sqlite";
+    return query::table_from(ask("POST", "sql", {}, body, interrupted));
   }
 
   Json report(const std::string& question, const query::Parameters& parameters) override {
@@ -72,9 +73,10 @@ std::string choose_place(const std::optional<std::string>& directory,
   return address.value_or(journal::run_directory(directory));
 }
 
-std::unique_ptr<query::Reader> open(const std::string& place) {
+std::unique_ptr<query::Reader> open(const std::string& place,
+                                    const std::optional<std::string>& store) {
   if (is_server_address(place)) return std::make_unique<RemoteRuns>(place);
-  return std::make_unique<query::Runs>(place);
+  return std::make_unique<query::Runs>(store::Location{place, store::store_address(store)});
 }
 
 }  // namespace stepwatch::client

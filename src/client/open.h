@@ -10,6 +10,8 @@ namespace stepwatch::client {
 std::string choose_place(const std::optional<std::string>& directory,
                          const std::optional<std::string>& server);
 
-std::unique_ptr<query::Reader> open(const std::string& place);
+// A server has a store of its own choice. For a directory it is `store`, else STEPWATCH_STORE.
+std::unique_ptr<query::Reader> open(const std::string& place,
+                                    const std::optional<std::string>& store = {});
 
 }  // namespace stepwatch::client

@@ -25,9 +25,9 @@ class Watcher {
   using Statuses = std::map<std::string, std::shared_ptr<const RunStatus>>;  // by folder
 
   // Of all runs, or only of the one that the header is part of.
-  Watcher(fs::path directory, store::Store::AwaitIndex await_index,
+  Watcher(const store::Location& location, store::Store::AwaitIndex await_index,
           std::optional<journal::Header> only = {})
-      : runs_(std::move(directory), std::move(await_index)), only_(std::move(only)) {}
+      : runs_(location, std::move(await_index)), only_(std::move(only)) {}
 
   Statuses look();
 

@@ -73,7 +73,10 @@ void remove_run(const fs::path& directory, const std::string& run_folder) {
   // Readers must see the whole run or none of it.
   fs::create_directories(staging_folder(directory));
   const fs::path doomed = staging_folder(directory) / random_id();
-  fs::rename(folder, doomed);
+  std::error_code failure;
+  fs::rename(folder, doomed, failure);
+  // Another server may have been quicker.
+  if (failure && fs::exists(folder)) throw std::system_error(failure, folder);
   fs::remove_all(doomed);
 
   for (const std::string& destination : list_folder(exports_folder(directory))) {

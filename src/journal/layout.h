@@ -4,6 +4,7 @@
 //   removed/<run folder>.<random id>      the journals of a deleted run, one name a line
 //   staging/                              runs being imported or deleted
 //   exports/<destination>/<run folder>.*  how far each exporter has come
+//   identity                              what a ClickHouse store knows this directory by
 //   index/                                the store, which can be rebuilt
 #pragma once
 

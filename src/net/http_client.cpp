@@ -50,7 +50,16 @@ Reply HttpClient::send(const Call& call) {
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, append_to_body);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply.body);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
-  if (call.method == "POST") {
+  const std::unique_ptr<curl_mime, void (*)(curl_mime*)> form(curl_mime_init(curl), curl_mime_free);
+  for (const FormPart& given : call.form) {
+    curl_mimepart* const part = curl_mime_addpart(form.get());
+    curl_mime_name(part, given.name.c_str());
+    curl_mime_data(part, given.content.data(), given.content.size());
+    if (given.is_file) curl_mime_filename(part, given.name.c_str());
+  }
+  if (!call.form.empty()) {
+    curl_easy_setopt(curl, CURLOPT_MIMEPOST, form.get());
+  } else if (call.method == "POST") {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body.data());
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
   }

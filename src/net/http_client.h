@@ -11,6 +11,12 @@
 
 namespace stepwatch::net {
 
+struct FormPart {
+  std::string name;
+  std::string_view content;
+  bool is_file = false;
+};
+
 struct Call {
   std::string method = "GET";
   std::string url;
@@ -18,6 +24,7 @@ struct Call {
   std::string body{};
   std::chrono::seconds deadline{30};
   std::function<bool()> interrupted{};
+  std::vector<FormPart> form{};  // multipart, instead of a body
 };
 
 struct Reply {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/clock.h"
+#include "query/engine_points.h"
 
 namespace stepwatch::query {
 namespace {
@@ -58,12 +59,8 @@ struct Placed {
   auto row() const { return std::tuple(step, rank, moment); }
 };
 
-}  // namespace
-
-Table combine_ranks(store::Store& store, const RunView& run, const std::string& key) {
-  const bool by_time = is_keyed_by_time(key);
+std::map<int64_t, Bucket> combine_here(SeriesReader& reader, bool by_time) {
   std::map<int64_t, Bucket> buckets;
-  SeriesReader reader(store, run, key);
   for (int64_t contributor = 0; const auto series = reader.next(); ++contributor) {
     auto hint = buckets.begin();
     for (size_t i = 0; i < series->size(); ++i) {
@@ -72,6 +69,47 @@ Table combine_ranks(store::Store& store, const RunView& run, const std::string& 
       (hint++)->second.add(*series, i, contributor);
     }
   }
+  return buckets;
+}
+
+std::map<int64_t, Bucket> combine_in_engine(store::clickhouse::Cluster& engine, const RunView& run,
+                                            const std::string& key,
+                                            const std::vector<SelectedPiece>& pieces) {
+  Grouping grouping{.place = "step",
+                    .group = "intDiv(unix_ns, 1000000000)",
+                    .infinities_are_numbers = true,
+                    .contributors = "uniqExact(owner)"};
+  if (!is_keyed_by_time(key)) {
+    grouping.group = "step";
+    grouping.contributors = fmt::format("countIf(step != {0}) + uniqExactIf(owner, step = {0})",
+                                        integer_literal(kAbsent));
+  }
+  std::map<int64_t, Bucket> buckets;
+  for (const Aggregate& group : aggregate(engine, run, key, pieces, grouping)) {
+    const auto extreme = [&](double value, size_t piece) {
+      return group.numbers > 0 ? Extreme{value, pieces.at(piece).rank, pieces.at(piece).source}
+                               : Extreme{};
+    };
+    buckets[group.group] = {group.last_step,
+                            group.last_unix_ns,
+                            extreme(group.min, group.min_piece),
+                            extreme(group.max, group.max_piece),
+                            group.sum,
+                            group.numbers,
+                            group.others,
+                            group.contributors};
+  }
+  return buckets;
+}
+
+}  // namespace
+
+Table combine_ranks(store::Store& store, const RunView& run, const std::string& key) {
+  const bool by_time = is_keyed_by_time(key);
+  SeriesReader reader(store, run, key);
+  auto* const engine = store.engine();
+  const auto buckets = engine != nullptr ? combine_in_engine(*engine, run, key, reader.selection())
+                                         : combine_here(reader, by_time);
   Table table{{"step", "time", "min", "min_rank", "max", "max_rank", "mean", "ranks", "nans"}, {}};
   if (by_time) table.columns.insert(table.columns.end(), {"min_host", "max_host"});
   for (const auto& [place, bucket] : buckets) {

@@ -30,6 +30,23 @@ double seconds_between(int64_t from_ns, int64_t to_ns) {
              : 0;
 }
 
+bool is_pause(const store::BlockInfo& block) {
+  return block.kind == BlockKind::kPhase && journal::is_pause(block.phase);
+}
+
+void expect_spans(store::Store& store, const RunView& run, const Attempt& attempt,
+                  const Member& lead) {
+  std::vector<int64_t> blocks;
+  for (const size_t index : attempt.ranks) {
+    const Member& member = run.members[index];
+    for (const store::BlockInfo& block : store.span_blocks(member.id)) {
+      if (is_pause(block) || (&member == &lead && block.kind == BlockKind::kStep))
+        blocks.push_back(block.id);
+    }
+  }
+  store.expect(std::move(blocks));
+}
+
 void append_spans(store::Store& store, const store::BlockInfo& block, uint64_t unwanted_flags,
                   std::vector<TimedSpan>& spans) {
   const auto axes = store.axes(block, store::kOrderAxis);
@@ -64,7 +81,7 @@ struct AttemptPauses {
 AttemptPauses pauses_of(store::Store& store, const Member& member) {
   std::vector<std::pair<TimedSpan, double Pauses::*>> all;
   for (const store::BlockInfo& block : store.span_blocks(member.id)) {
-    if (block.kind != BlockKind::kPhase || !journal::is_pause(block.phase)) continue;
+    if (!is_pause(block)) continue;
     std::vector<TimedSpan> spans;
     append_spans(store, block, journal::kBackground, spans);
     for (const TimedSpan& span : spans)
@@ -183,6 +200,7 @@ std::vector<AttemptRecord> load_attempts(store::Store& store, const RunView& run
 
   std::vector<AttemptRecord> records(run.attempts.size());
   for (size_t i = 0; i < records.size(); ++i) {
+    expect_spans(store, run, run.attempts[i], *lives[i].lead);
     AttemptPauses pauses;
     for (const size_t index : run.attempts[i].ranks) {
       records[i].ranks.push_back(state_of(run.members[index], run.read_at_unix_ns));

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "query/engine_points.h"
 #include "query/questions.h"
-#include "query/series.h"
 
 namespace stepwatch::query {
 namespace {
@@ -65,6 +65,31 @@ class Buckets {
     }
   }
 
+  // The same as `add` does, for the engine.
+  Grouping grouping(const char* place) const {
+    const std::string from = integer_literal(from_);
+    const std::string to = integer_literal(to_);
+    return {place,
+            fmt::format("if({0} = {1} AND {2:d}, toUInt64({3}), intDiv(toUInt64({0} - {4}) + {5}, "
+                        "toUInt64({6})))",
+                        place, to, ends_alone_, buckets_.size() - 1, from, lead_, width_),
+            fmt::format("{0} >= {1} AND {0} <= {2}", place, from, to)};
+  }
+
+  void set(const Aggregate& group, const std::vector<SelectedPiece>& pieces) {
+    const auto owner = [&](size_t piece) { return static_cast<uint32_t>(pieces.at(piece).owner); };
+    buckets_.at(group.group) = {group.min,
+                                group.max,
+                                group.sum,
+                                group.numbers,
+                                group.others,
+                                group.first_place,
+                                group.last_place,
+                                owner(group.min_piece),
+                                owner(group.max_piece),
+                                owner(group.first_other_piece)};
+  }
+
   const std::vector<Bucket>& all() const { return buckets_; }
 
  private:
@@ -83,6 +108,10 @@ std::pair<int64_t, int64_t> time_extent(store::Store& store, const RunView& run,
                                         const std::string& key) {
   std::pair extent(INT64_MAX, INT64_MIN);
   SeriesReader reader(store, run, key);
+  if (auto* const engine = store.engine()) {
+    const auto all = aggregate(*engine, run, key, reader.selection(), {"unix_ns"});
+    return all.empty() ? extent : std::pair(all[0].first_place, all[0].last_place);
+  }
   while (const auto series = reader.next()) {
     const auto [first, last] = std::ranges::minmax(series->unix_ns);
     extent = {std::min(extent.first, first), std::max(extent.second, last)};
@@ -155,10 +184,21 @@ Json chart_of(store::Store& store, const RunView& run, const Parameters& paramet
       from, std::max(from, to),
       std::clamp<size_t>(parameters.number<size_t>("buckets").value_or(1000), 4, kMaxBuckets),
       least_width);
+  const auto pieces = from <= to ? reader.selection() : std::vector<SelectedPiece>();
   std::vector<Json> owners;
-  while (const auto series = from <= to ? reader.next() : std::nullopt) {
-    buckets.add(by_time ? series->unix_ns : series->steps, series->values, owners.size());
-    owners.push_back(series->rank ? Json(*series->rank) : Json(series->host));
+  for (const SelectedPiece& piece : pieces) {
+    if (piece.owner == owners.size())
+      owners.push_back(piece.rank ? Json(*piece.rank) : Json(piece.source->header.machine.host));
+  }
+  if (auto* const engine = store.engine()) {
+    const Grouping grouping = buckets.grouping(by_time ? "unix_ns" : "step");
+    for (const Aggregate& group : aggregate(*engine, run, key, pieces, grouping))
+      buckets.set(group, pieces);
+  } else {
+    for (uint32_t owner = 0; const auto series = from <= to ? reader.next() : std::nullopt;) {
+      while (owners.at(owner) != (series->rank ? Json(*series->rank) : Json(series->host))) ++owner;
+      buckets.add(by_time ? series->unix_ns : series->steps, series->values, owner);
+    }
   }
   Json chart = columns_of(buckets, owners, by_time);
   chart.update({{"key", key},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,6 +12,7 @@ struct Limits {
   size_t result_bytes = size_t{4} << 30;
   size_t history_points = SIZE_MAX;
   size_t sql_memory_bytes = SIZE_MAX;  // heeded after `count_sql_memory`
+  double sql_seconds = INFINITY;       // for an engine, which must stop by itself
 };
 
 // Makes SQLite count its memory by thread. Call it before anything else uses SQLite.

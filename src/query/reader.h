@@ -17,6 +17,10 @@ class NotFound : public Error {
   using Error::Error;
 };
 
+// Any store can be asked in SQLite's dialect, which then reads the points here and not in an
+// engine.
+enum class Dialect { kOfStore, kSqlite };
+
 // Everything that the command line and Python ask of a run directory or a server. Each call sees
 // the latest data. A run is given as `name` or `project/name`. Throws Error.
 class Reader {
@@ -27,7 +31,12 @@ class Reader {
   virtual std::string place() const = 0;
 
   virtual Table sql(const std::string& query, const std::vector<Cell>& parameters = {},
-                    const std::function<bool()>& interrupted = {}) = 0;
+                    const std::function<bool()>& interrupted = {},
+                    Dialect dialect = Dialect::kOfStore) = 0;
+
+  Table portable_sql(const std::string& query, const std::vector<Cell>& parameters = {}) {
+    return sql(query, parameters, {}, Dialect::kSqlite);
+  }
 
   // One of the questions in questions.cpp, about the parameter `run`.
   virtual Json report(const std::string& question, const Parameters& parameters) = 0;

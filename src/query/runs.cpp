@@ -4,6 +4,7 @@
 
 #include "journal/check.h"
 #include "journal/layout.h"
+#include "query/engine_sql.h"
 #include "query/questions.h"
 #include "query/report.h"
 #include "query/suggestions.h"
@@ -58,28 +59,28 @@ void limit_points(store::Store& store, const RunView& run, const std::vector<std
 void Runs::with_run(const std::string& run, const Visit& visit,
                     const std::optional<std::string>& project) {
   bool found = false;
-  store_.read([&](const std::string& folder) { return may_hold(folder, run); },
-              [&] {
-                const auto entry = resolve(store_.runs(), run, project);
-                for (const store::Unreadable& unreadable : store_.unreadable()) {
-                  if (!entry || unreadable.run_folder == entry->folder)
-                    throw Error(unreadable.reason);
-                }
-                found = entry.has_value();
-                if (!found) return;
-                const RunView view = load_run(store_, *entry);
-                for (std::string& damage : damage_in(view)) warn(std::move(damage));
-                visit(store_, view);
-              });
+  store_->read([&](const std::string& folder) { return may_hold(folder, run); },
+               [&] {
+                 const auto entry = resolve(store_->runs(), run, project);
+                 for (const store::Unreadable& unreadable : store_->unreadable()) {
+                   if (!entry || unreadable.run_folder == entry->folder)
+                     throw Error(unreadable.reason);
+                 }
+                 found = entry.has_value();
+                 if (!found) return;
+                 const RunView view = load_run(*store_, *entry);
+                 for (std::string& damage : damage_in(view)) warn(std::move(damage));
+                 visit(*store_, view);
+               });
   if (!found) fail_unknown_run(run);
 }
 
 void Runs::fail_unknown_run(const std::string& run) {
   std::vector<std::string> names;
-  store_.read(every_run, [&] {
+  store_->read(every_run, [&] {
     const bool has_project = run.find('/') != std::string::npos;
     names.clear();
-    for (const store::RunEntry& entry : store_.runs())
+    for (const store::RunEntry& entry : store_->runs())
       names.push_back(has_project ? full_name(entry) : entry.name);
   });
   std::ranges::sort(names);
@@ -91,17 +92,20 @@ void Runs::fail_unknown_run(const std::string& run) {
 }
 
 void Runs::with_all(const std::function<void(store::Store&)>& visit) {
-  store_.read(every_run, [&] {
-    for (const store::Unreadable& unreadable : store_.unreadable()) warn(unreadable.reason);
-    for (std::string& damage : store_.damage()) warn(std::move(damage));
-    visit(store_);
+  store_->read(every_run, [&] {
+    for (const store::Unreadable& unreadable : store_->unreadable()) warn(unreadable.reason);
+    for (std::string& damage : store_->damage()) warn(std::move(damage));
+    visit(*store_);
   });
 }
 
 Table Runs::sql(const std::string& query, const std::vector<Cell>& parameters,
-                const std::function<bool()>& interrupted) {
+                const std::function<bool()>& interrupted, Dialect dialect) {
   Table table;
-  with_all([&](auto& store) { table = run_sql(store, query, parameters, interrupted, limits_); });
+  with_all([&](store::Store& store) {
+    const bool in_engine = dialect == Dialect::kOfStore && store.engine() != nullptr;
+    table = (in_engine ? run_engine_sql : run_sql)(store, query, parameters, interrupted, limits_);
+  });
   return table;
 }
 
@@ -146,12 +150,17 @@ std::vector<std::string> Runs::remove(const std::vector<std::string>& runs, bool
     });
   }
   take_warnings();
+  return remove_folders(names_by_folder);
+}
+
+std::vector<std::string> Runs::remove_folders(
+    const std::map<std::string, std::string>& names_by_folder) {
   std::vector<std::string> names;
   for (const auto& [folder, name] : names_by_folder) {
     journal::remove_run(directory(), folder);
     names.push_back(name);
   }
-  store_.read([&](const std::string& folder) { return names_by_folder.contains(folder); }, [] {});
+  store_->read([&](const std::string& folder) { return names_by_folder.contains(folder); }, [] {});
   return names;
 }
 

@@ -10,21 +10,29 @@ class Runs final : public Reader {
  public:
   using Visit = std::function<void(store::Store&, const RunView&)>;
 
-  explicit Runs(fs::path directory, store::Store::AwaitIndex await_index = {}, Limits limits = {})
-      : store_(std::move(directory), std::move(await_index)), limits_(limits) {}
+  explicit Runs(const store::Location& location, store::Store::AwaitIndex await_index = {},
+                Limits limits = {})
+      : directory_(location.directory),
+        store_(store::Store::open(location, std::move(await_index))),
+        limits_(limits) {}
 
-  const fs::path& directory() const { return store_.directory(); }
+  const fs::path& directory() const { return directory_; }
 
   std::string place() const override { return directory(); }
   Table sql(const std::string& query, const std::vector<Cell>& parameters = {},
-            const std::function<bool()>& interrupted = {}) override;
+            const std::function<bool()>& interrupted = {},
+            Dialect dialect = Dialect::kOfStore) override;
   Json report(const std::string& question, const Parameters& parameters) override;
   Table table(const std::string& question, const Parameters& parameters) override;
   History history(const std::string& run, std::optional<std::vector<std::string>>& keys) override;
   Json check(const std::vector<std::string>& runs) override;
   std::vector<std::string> remove(const std::vector<std::string>& runs, bool force) override;
 
-  // Both call back within one state of the index. With a `project`, `run` is only the name.
+  // Deletes these runs, and returns their names.
+  std::vector<std::string> remove_folders(
+      const std::map<std::string, std::string>& names_by_folder);
+
+  // Both call back within one read of the store. With a `project`, `run` is only the name.
   void with_run(const std::string& run, const Visit& visit,
                 const std::optional<std::string>& project = {});
   void with_all(const std::function<void(store::Store&)>& visit);
@@ -32,7 +40,8 @@ class Runs final : public Reader {
  private:
   [[noreturn]] void fail_unknown_run(const std::string& run);
 
-  store::Store store_;
+  fs::path directory_;
+  std::unique_ptr<store::Store> store_;
   Limits limits_;
 };
 

@@ -114,6 +114,42 @@ int64_t SeriesReader::last_current_step(const Piece& piece) const {
   return std::min(filter_.max_step, last_current_steps_[piece.source->attempt - 1]);
 }
 
+bool SeriesReader::is_wanted(const Piece& piece) const {
+  const store::BlockInfo& block = piece.chunk.block;
+  return block.min_step <= last_current_step(piece) && block.max_step >= filter_.min_step;
+}
+
+bool SeriesReader::is_wanted_whole(const Piece& piece) const {
+  const store::BlockInfo& block = piece.chunk.block;
+  return block.max_step <= last_current_step(piece) && block.min_step >= filter_.min_step;
+}
+
+void SeriesReader::expect(const std::function<bool(const Piece&, bool)>& will_be_read) {
+  std::vector<int64_t> blocks;
+  for (const auto& [owner, pieces] : pieces_) {
+    const bool in_order = is_in_order(pieces);
+    for (const Piece& piece : pieces) {
+      if (is_wanted(piece) && will_be_read(piece, in_order)) blocks.push_back(piece.chunk.block.id);
+    }
+  }
+  store_.expect(std::move(blocks));
+}
+
+std::vector<SelectedPiece> SeriesReader::selection() const {
+  std::vector<SelectedPiece> selected;
+  for (const auto& [owner, pieces] : pieces_) {
+    const size_t number = selected.empty() ? 0 : selected.back().owner + 1;
+    const bool has_repeats = !by_time_ && !filter_.with_superseded && !is_in_order(pieces);
+    for (const Piece& piece : pieces) {
+      if (!is_wanted(piece)) continue;
+      selected.push_back({&piece.chunk, piece.source, number,
+                          owner.is_host ? std::nullopt : std::optional(owner.rank),
+                          last_current_step(piece), has_repeats});
+    }
+  }
+  return selected;
+}
+
 bool SeriesReader::is_in_order(const std::vector<Piece>& pieces) const {
   int64_t previous = kAbsent;
   for (const Piece& piece : pieces) {
@@ -133,7 +169,7 @@ Series SeriesReader::read(const Owner& owner, const std::vector<Piece>& pieces) 
   for (const Piece& piece : pieces) {
     const store::BlockInfo& block = piece.chunk.block;
     const int64_t last_step = last_current_step(piece);
-    if (block.min_step > last_step || block.max_step < filter_.min_step) continue;
+    if (!is_wanted(piece)) continue;
     if (in_order) {
       append_in_order(piece, series);
       continue;
@@ -182,8 +218,13 @@ std::optional<double> SeriesReader::latest() {
     std::erase_if(pieces, [&](const Piece& piece) {
       return piece.chunk.block.min_step > last_current_step(piece);
     });
-    if (!pieces.empty() && (by_time_ || is_in_order(pieces)))
+    if (!pieces.empty() && (by_time_ || is_in_order(pieces))) {
       pieces.erase(pieces.begin(), pieces.end() - 1);
+      if (pieces[0].chunk.last && is_wanted_whole(pieces[0])) return pieces[0].chunk.last;
+    }
+    std::vector<int64_t> blocks;
+    for (const Piece& piece : pieces) blocks.push_back(piece.chunk.block.id);
+    store_.expect(std::move(blocks));
     if (const Series series = read(owner, pieces); series.size() > 0) return series.values.back();
   }
   return std::nullopt;
@@ -191,6 +232,7 @@ std::optional<double> SeriesReader::latest() {
 
 std::pair<int64_t, int64_t> SeriesReader::step_extent() {
   std::pair extent(INT64_MAX, INT64_MIN);
+  expect([](const Piece& piece, bool) { return piece.chunk.block.min_step == kAbsent; });
   for (const auto& [owner, pieces] : pieces_) {
     for (const Piece& piece : pieces) {
       const store::BlockInfo& block = piece.chunk.block;
@@ -212,6 +254,7 @@ std::pair<int64_t, int64_t> SeriesReader::step_extent() {
 }
 
 std::optional<Series> SeriesReader::next() {
+  if (!std::exchange(has_begun_, true)) expect([](const Piece&, bool) { return true; });
   while (!pieces_.empty()) {
     const auto entry = pieces_.extract(pieces_.begin());
     Series series = read(entry.key(), entry.mapped());
@@ -226,20 +269,19 @@ Summary SeriesReader::summarize() {
     summary.min = std::fmin(summary.min, low);
     summary.max = std::fmax(summary.max, high);
   };
+  expect([&](const Piece& piece, bool in_order) { return !in_order || !is_wanted_whole(piece); });
   for (auto& [owner, pieces] : std::exchange(pieces_, {})) {
     const bool is_lowest = summary.count == 0;
     std::erase_if(pieces, [&](const Piece& piece) {
       return piece.chunk.block.min_step > last_current_step(piece);
     });
+    std::optional<double> last;
     if (is_in_order(pieces)) {
       const int64_t chunk_with_last = is_lowest && !pieces.empty() ? pieces.back().chunk.id : -1;
       std::erase_if(pieces, [&](const Piece& piece) {
-        const store::BlockInfo& block = piece.chunk.block;
-        if (piece.chunk.id == chunk_with_last || block.max_step > last_current_step(piece) ||
-            block.min_step < filter_.min_step) {
-          return false;
-        }
-        summary.count += block.rows;
+        if (!is_wanted_whole(piece)) return false;
+        if (piece.chunk.id == chunk_with_last && !(last = piece.chunk.last)) return false;
+        summary.count += piece.chunk.block.rows;
         widen(piece.chunk.min, piece.chunk.max);
         return true;
       });
@@ -248,6 +290,7 @@ Summary SeriesReader::summarize() {
     summary.count += rest.size();
     for (const double value : rest.values) widen(value, value);
     if (is_lowest && rest.size() > 0) summary.last = rest.values.back();
+    if (last) summary.last = *last;
   }
   return summary;
 }

@@ -43,6 +43,16 @@ struct Summary {
   double max;
 };
 
+// A chunk that holds wanted points.
+struct SelectedPiece {
+  const store::ChunkInfo* chunk;
+  const Member* source;
+  size_t owner;  // counts the ranks and hosts from 0
+  std::optional<int> rank;
+  int64_t last_step;  // later ones are superseded, or not wanted
+  bool has_repeats;   // its owner may have several points at a step, of which one is shown
+};
+
 // Holds one rank's points at a time. The store and the run must outlive it.
 class SeriesReader {
  public:
@@ -51,6 +61,9 @@ class SeriesReader {
 
   // Ascending by rank, then the hosts. Never an empty series.
   std::optional<Series> next();
+
+  // Where the points are that `next` has not returned, in its order. Valid until that is called.
+  std::vector<SelectedPiece> selection() const;
 
   // The lowest rank's last value. Decodes one chunk where it can.
   std::optional<double> latest();
@@ -76,6 +89,9 @@ class SeriesReader {
 
   void find_cutoffs(const RunView& run);
   int64_t last_current_step(const Piece& piece) const;
+  bool is_wanted(const Piece& piece) const;
+  bool is_wanted_whole(const Piece& piece) const;
+  void expect(const std::function<bool(const Piece&, bool in_order)>& will_be_read);
   bool is_in_order(const std::vector<Piece>& pieces) const;
   void append_in_order(const Piece& piece, Series& series);
   Series read(const Owner& owner, const std::vector<Piece>& pieces);
@@ -85,6 +101,7 @@ class SeriesReader {
   const SeriesFilter filter_;
   std::map<Owner, std::vector<Piece>> pieces_;
   std::vector<int64_t> last_current_steps_;  // by attempt
+  bool has_begun_ = false;
 };
 
 // For each attempt, the highest step that no later one has superseded. `first_steps` has each

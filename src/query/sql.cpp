@@ -5,12 +5,12 @@
 
 #include "base/text.h"
 #include "query/virtual_tables.h"
+#include "store/sqlite/database.h"
 
 namespace stepwatch::query {
 namespace {
 
 constexpr int kMaxValueBytes = 256 << 20;
-constexpr const char* kReadOnly = "SQL is read-only: only SELECT is allowed";
 
 int authorize(void* /*data*/, int action, const char* /*table*/, const char* function,
               const char* /*database*/, const char* /*trigger*/) {
@@ -31,12 +31,9 @@ int authorize(void* /*data*/, int action, const char* /*table*/, const char* fun
 std::string explain(sqlite3* connection) {
   const std::string message = sqlite3_errmsg(connection);
   if (sqlite3_errcode(connection) == SQLITE_AUTH || message.ends_with("may not be modified"))
-    return kReadOnly;
-  std::vector<std::string_view> names;
-  for (const View& view : all_views()) names.emplace_back(view.name);
-  if (message.starts_with("no such table")) {
-    return fmt::format("SQL: {}. The views are {}", message, fmt::join(names, ", "));
-  }
+    return kOnlySelect;
+  if (message.starts_with("no such table"))
+    return fmt::format("SQL: {}. {}", message, list_of_views());
   return "SQL: " + message;
 }
 
@@ -53,21 +50,15 @@ store::StatementPointer prepare_one(sqlite3* connection, const std::string& sql)
     if (next) statement = std::move(next);
   }
   if (!statement) fail("SQL: the query is empty");
-  if (sqlite3_stmt_readonly(statement.get()) == 0) throw Error(kReadOnly);
+  if (sqlite3_stmt_readonly(statement.get()) == 0) throw Error(kOnlySelect);
   return statement;
 }
 
-// JSON objects and data frames need distinct names.
 std::vector<std::string> column_names(sqlite3_stmt* statement) {
   std::vector<std::string> names;
-  std::set<std::string> taken;
-  for (int i = 0; i < sqlite3_column_count(statement); ++i) {
-    const std::string given = sqlite3_column_name(statement, i);
-    std::string name = given;
-    for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}", given, copy);
-    names.push_back(name);
-  }
-  return names;
+  for (int i = 0; i < sqlite3_column_count(statement); ++i)
+    names.emplace_back(sqlite3_column_name(statement, i));
+  return distinct_names(names);
 }
 
 Cell cell_at(sqlite3_stmt* statement, int column) {
@@ -134,8 +125,7 @@ Table execute(store::Store& store, const std::string& sql, const std::vector<Cel
       bytes += sizeof(Cell) + (text != nullptr ? text->size() : 0);
     }
     bytes += 2 * sizeof(Row);
-    if (table.rows.size() > limits.rows)
-      fail("SQL: the result has more than {} rows; aggregate it, or add a LIMIT", limits.rows);
+    check_row_count(table.rows.size(), limits);
     if (bytes > limits.result_bytes) {
       fail("SQL: the result is larger than {} MiB; aggregate it, or add a LIMIT",
            limits.result_bytes >> 20);
@@ -147,6 +137,29 @@ Table execute(store::Store& store, const std::string& sql, const std::vector<Cel
 }
 
 }  // namespace
+
+std::string list_of_views() {
+  std::vector<std::string_view> names;
+  for (const View& view : all_views()) names.emplace_back(view.name);
+  return fmt::format("The views are {}", fmt::join(names, ", "));
+}
+
+void check_row_count(size_t rows, const Limits& limits) {
+  if (rows > limits.rows)
+    fail("SQL: the result has more than {} rows; aggregate it, or add a LIMIT", limits.rows);
+}
+
+std::vector<std::string> distinct_names(const std::vector<std::string>& given) {
+  std::vector<std::string> names;
+  std::set<std::string> taken;
+  for (const std::string& wanted : given) {
+    std::string name = wanted;
+    for (int copy = 2; !taken.insert(name).second; ++copy)
+      name = fmt::format("{}_{}", wanted, copy);
+    names.push_back(name);
+  }
+  return names;
+}
 
 Table run_sql(store::Store& store, const std::string& sql, const std::vector<Cell>& parameters,
               const std::function<bool()>& interrupted, const Limits& limits) try {

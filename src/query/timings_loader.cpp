@@ -43,6 +43,12 @@ class Loader {
     find_steps();
     choose_phases();
     timings_.step_seconds = grid(NAN);
+    std::vector<int64_t> blocks;
+    for (Source& source : sources_) {
+      keep_blocks_to_load(source);
+      for (const store::BlockInfo& block : source.blocks) blocks.push_back(block.id);
+    }
+    store_.expect(std::move(blocks));
     for (const Source& source : sources_) load_source(source);
     std::ranges::stable_sort(phases_, {}, [](const PhaseEntry& entry) {
       return std::pair(entry.phase.role >= Phase::Role::kRestOfStep, entry.mean_offset());
@@ -94,11 +100,11 @@ class Loader {
     }
   }
 
-  void find_steps() {
-    std::set<int64_t> first_steps;
+  std::vector<std::pair<const Source*, const store::BlockInfo*>> blocks_of_distinct_steps() {
+    std::vector<std::pair<const Source*, const store::BlockInfo*>> found;
+    std::vector<int64_t> ids;
     std::set<std::tuple<int64_t, int64_t, int64_t>> whole_ranges;
     for (const Source& source : sources_) {
-      first_steps.insert(source.member->state.first_step);
       for (const store::BlockInfo& block : source.blocks) {
         if (block.kind != BlockKind::kStep || block.max_step < range_.first ||
             block.min_step > range_.last)
@@ -109,20 +115,30 @@ class Loader {
                  .second) {
           continue;
         }
-        const size_t known = step_numbers_.size();
-        for (const auto axes = store_.axes(block, 1);
-             const uint64_t word : axes[store::kStepAxis]) {
-          const auto step = static_cast<int64_t>(word);
-          if (step >= range_.first && step <= std::min(source.last_current_step, range_.last) &&
-              !std::binary_search(step_numbers_.begin(), step_numbers_.begin() + known, step)) {
-            step_numbers_.push_back(step);
-          }
-        }
-        if (step_numbers_.size() == known) continue;
-        std::sort(step_numbers_.begin() + known, step_numbers_.end());
-        std::ranges::inplace_merge(step_numbers_, step_numbers_.begin() + known);
-        step_numbers_.erase(std::ranges::unique(step_numbers_).begin(), step_numbers_.end());
+        found.emplace_back(&source, &block);
+        ids.push_back(block.id);
       }
+    }
+    store_.expect(std::move(ids));
+    return found;
+  }
+
+  void find_steps() {
+    std::set<int64_t> first_steps;
+    for (const Source& source : sources_) first_steps.insert(source.member->state.first_step);
+    for (const auto& [source, block] : blocks_of_distinct_steps()) {
+      const size_t known = step_numbers_.size();
+      for (const auto axes = store_.axes(*block, 1); const uint64_t word : axes[store::kStepAxis]) {
+        const auto step = static_cast<int64_t>(word);
+        if (step >= range_.first && step <= std::min(source->last_current_step, range_.last) &&
+            !std::binary_search(step_numbers_.begin(), step_numbers_.begin() + known, step)) {
+          step_numbers_.push_back(step);
+        }
+      }
+      if (step_numbers_.size() == known) continue;
+      std::sort(step_numbers_.begin() + known, step_numbers_.end());
+      std::ranges::inplace_merge(step_numbers_, step_numbers_.begin() + known);
+      step_numbers_.erase(std::ranges::unique(step_numbers_).begin(), step_numbers_.end());
     }
     const size_t most =
         std::min(range_.most, kMaxCells / std::max<size_t>(timings_.ranks.size(), 1));
@@ -173,15 +189,20 @@ class Loader {
     return found != step_numbers_.end() && *found == number;
   }
 
+  void keep_blocks_to_load(Source& source) const {
+    std::erase_if(source.blocks, [&](const store::BlockInfo& block) {
+      return step_numbers_.empty() || block.max_step < step_numbers_.front() ||
+             block.min_step > step_numbers_.back();
+    });
+    // Steps first: the rest counts only within steps that this rank completed.
+    std::ranges::stable_partition(source.blocks,
+                                  [](auto& block) { return block.kind == BlockKind::kStep; });
+  }
+
   void load_source(const Source& source) {
     step_starts_.assign(step_numbers_.size(), 0);
     passes_.clear();
-    // Steps first: the rest counts only within steps that this rank completed.
-    for (const bool steps : {true, false}) {
-      for (const store::BlockInfo& block : source.blocks) {
-        if ((block.kind == BlockKind::kStep) == steps) load_block(source, block);
-      }
-    }
+    for (const store::BlockInfo& block : source.blocks) load_block(source, block);
     std::ranges::stable_sort(passes_, {}, &TimedPass::unix_ns);
     for (const TimedPass& timed : passes_) timings_.passes[timed.step].push_back(timed.pass);
     drop_passes_unless_microbatched(source);
@@ -199,9 +220,6 @@ class Loader {
   }
 
   void load_block(const Source& source, const store::BlockInfo& block) {
-    if (step_numbers_.empty() || block.max_step < step_numbers_.front() ||
-        block.min_step > step_numbers_.back())
-      return;
     const auto axes = store_.axes(block, store::kOrderAxis);
     const auto details = store_.span_details(block);
     const Column wall_ns = store_.span_wall_ns(block);

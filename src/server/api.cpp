@@ -10,6 +10,7 @@
 #include "query/questions.h"
 #include "query/wire.h"
 #include "server/assets.h"
+#include "server/retainer.h"
 
 namespace stepwatch::server {
 namespace {
@@ -58,18 +59,24 @@ std::string decompressed(const Request& request) {
 
 }  // namespace
 
-Api::Api(const fs::path& directory, Settings settings, Access access)
-    : directory_(directory),
+Api::Api(const store::Location& location, Settings settings, Access access)
+    : location_(location),
       settings_(std::move(settings)),
       access_(std::move(access)),
-      indexer_(directory),
-      exports_(directory, settings_.exports, indexer_),
-      relay_(directory) {
+      indexer_(location),
+      exports_(location, settings_.exports, indexer_),
+      relay_(location.directory),
+      retainer_(start_retainer(location, settings_.retention, indexer_)) {
   routes_["/healthz"] = {"GET", Right::kNone, {Lane::kInstant, 0}, [](const Request&) {
                            return Response{200, R"({"status":"ok"})"};
                          }};
   routes_["/api/v1/openapi.json"] = {
       "GET", Right::kRead, {Lane::kInstant, 0}, [](const Request&) { return openapi_file(); }};
+  routes_["/api/v1/store"] = {
+      "GET", Right::kRead, {Lane::kInstant, 0}, [this](const Request&) {
+        return Response{200,
+                        to_text({{"kind", location_.address.empty() ? "sqlite" : "clickhouse"}})};
+      }};
   routes_["/api/v1/ingest"] = {
       "POST", Right::kWrite, {Lane::kIngest, kMaxShipmentBytes}, [this](const Request& request) {
         return ingest(request);
@@ -133,11 +140,12 @@ void Api::add_question(const std::string& name, const char* method, Lane lane, Q
     if (wait && parameters.contains("run")) indexer_.favour(parameters.at("run"));
     const std::chrono::duration<double> patience(
         std::min(wait.value_or(INFINITY), kMaxIndexingSeconds));
-    query::Runs runs(directory_, [&] { return indexer_.await(patience, wait.has_value()); },
+    query::Runs runs(location_, [&] { return indexer_.await(patience, wait.has_value()); },
                      {.rows = settings_.sql_rows,
                       .result_bytes = settings_.sql_mib << 20,
                       .history_points = kMaxHistoryPoints,
-                      .sql_memory_bytes = settings_.sql_mib << 20});
+                      .sql_memory_bytes = settings_.sql_mib << 20,
+                      .sql_seconds = settings_.sql_seconds});
     std::string text = question(runs, parameters, body);
     text.insert(0, "{").append(R"(,"warnings":)").append(to_text(runs.take_warnings())).append("}");
     return Response{200, std::move(text)};
@@ -158,8 +166,13 @@ std::string Api::sql(query::Runs& runs, const Json& body) const {
     if (!started_ns) started_ns = monotonic_ns();
     return is_overdue = to_seconds(monotonic_ns() - *started_ns) > settings_.sql_seconds;
   };
+  const std::string dialect = body.value("dialect", "");
+  if (!dialect.empty() && dialect != "sqlite")
+    fail("the dialect is 'sqlite', or else the store's own");
   try {
-    return wire_fields(runs.sql(body.at("query"), parameters, overdue));
+    return wire_fields(
+        runs.sql(body.at("query"), parameters, overdue,
+                 dialect.empty() ? query::Dialect::kOfStore : query::Dialect::kSqlite));
   } catch (const Error&) {
     if (!is_overdue) throw;
     fail("SQL: the query took longer than the server's limit of {} s", settings_.sql_seconds);
@@ -179,7 +192,7 @@ Response Api::metrics() {
   add("stepwatch_server_index_round_seconds", "How long the index last took to catch up.",
       indexer_.round_seconds());
   add("stepwatch_server_free_bytes", "Room on the run directory's filesystem.",
-      fs::space(directory_).available);
+      fs::space(location_.directory).available);
   add("process_resident_memory_bytes", "The server's memory.",
       read_process_stat(::getpid()).value_or(ProcessStat{}).resident_pages * ::getpagesize());
   return {200, out.text(), "text/plain; version=0.0.4; charset=utf-8"};
@@ -189,7 +202,7 @@ Response Api::ingest(const Request& request) {
   ++shipments_;
   const journal::Shipment shipment = journal::decode_shipment(decompressed(request));
   const std::set<std::string> refused =
-      journal::receive(directory_, shipment, journal::Sync::kEverything);
+      journal::receive(location_.directory, shipment, journal::Sync::kEverything);
   indexer_.note_growth();
   ++shipments_stored_;
   bytes_stored_ += request.body.size();
@@ -230,7 +243,9 @@ Response Api::respond(const Request& request) try {
   return refusal.response();
 } catch (const query::NotFound& error) {
   return Refusal(404, error.what()).response();
-} catch (const store::SqliteError& error) {
+} catch (const store::Unavailable& error) {
+  return Refusal(503, error.what()).response();
+} catch (const store::Failure& error) {
   return Refusal(500, error.what()).response();
 } catch (const Error& error) {
   return Refusal(400, error.what()).response();

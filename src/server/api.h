@@ -14,7 +14,7 @@ namespace stepwatch::server {
 // Every route. docs/openapi.json describes them.
 class Api final : public Handler {
  public:
-  Api(const fs::path& directory, Settings settings, Access access);
+  Api(const store::Location& location, Settings settings, Access access);
 
   Admission admit(const Request& head) const override;
   Response respond(const Request& request) override;
@@ -41,7 +41,7 @@ class Api final : public Handler {
   Response ingest(const Request& request);
   std::string sql(query::Runs& runs, const Json& body) const;
 
-  fs::path directory_;
+  store::Location location_;
   Settings settings_;
   Access access_;
   Indexer indexer_;
@@ -52,6 +52,7 @@ class Api final : public Handler {
   std::atomic<uint64_t> bytes_stored_ = 0;
   query::RunList run_list_;
   std::map<std::string, Route> routes_;
+  std::jthread retainer_;
 };
 
 }  // namespace stepwatch::server

@@ -4,19 +4,13 @@
 
 namespace stepwatch::server {
 
-Exports::Exports(const fs::path& directory, const std::vector<std::string>& given, Indexer& indexer)
-    : directory_(directory), watcher_(std::make_shared<exporters::Watcher>(directory, [&indexer] {
+Exports::Exports(const store::Location& location, const std::vector<std::string>& given,
+                 Indexer& indexer)
+    : location_(location), watcher_(std::make_shared<exporters::Watcher>(location, [&indexer] {
         return indexer.await(std::chrono::seconds(3), true);
       })) {
-  const exporters::Scope scope{directory,
-                               fs::current_path(),
-                               unix_ns(),
-                               std::nullopt,
-                               watcher_,
-                               [](const std::string& line) {
-                                 std::fputs(("stepwatch: " + printable(line) + "\n").c_str(),
-                                            stderr);
-                               }};
+  const exporters::Scope scope{location.directory, fs::current_path(), unix_ns(),
+                               std::nullopt,       watcher_,           tell};
   const std::string text = given.empty() ? environment("STEPWATCH_EXPORT").value_or("")
                                          : fmt::to_string(fmt::join(given, " "));
   try {
@@ -36,7 +30,7 @@ Exports::Exports(const fs::path& directory, const std::vector<std::string>& give
 void Exports::expose(exporters::Exposition& out) {
   expose_exporters(exporters_, out);
   // The watcher has just waited for the index.
-  query::Runs runs(directory_, [] { return std::vector<store::Unreadable>(); });
+  query::Runs runs(location_, [] { return std::vector<store::Unreadable>(); });
   bool is_indexing = true;
   try {
     expose_runs(*watcher_, runs, prometheus_, out);

@@ -9,7 +9,7 @@ namespace stepwatch::server {
 class Exports {
  public:
   // Throws Error.
-  Exports(const fs::path& directory, const std::vector<std::string>& given, Indexer& indexer);
+  Exports(const store::Location& location, const std::vector<std::string>& given, Indexer& indexer);
 
   void expose(exporters::Exposition& out);
 
@@ -17,7 +17,7 @@ class Exports {
   void stop();
 
  private:
-  fs::path directory_;
+  store::Location location_;
   std::shared_ptr<exporters::Watcher> watcher_;
   exporters::Spec prometheus_;
   std::vector<std::shared_ptr<exporters::Exporter>> exporters_;

@@ -1,13 +1,20 @@
 #include "server/indexer.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "journal/layout.h"
-#include "server/http.h"
 
 namespace stepwatch::server {
 
-Indexer::Indexer(fs::path directory)
-    : store_(std::move(directory)), thread_([this](const std::stop_token& stop) { work(stop); }) {}
+Indexer::Indexer(store::Location location)
+    : location_(std::move(location)), store_(store::Store::open(location_)) {
+  try {
+    if (!location_.address.empty()) store_->read([](const std::string&) { return false; }, [] {});
+  } catch (const store::Unavailable&) {  // NOLINT(bugprone-empty-catch)
+    // The first round says so.
+  }
+  thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+}
 
 void Indexer::note_growth() {
   const std::scoped_lock lock(mutex_);
@@ -23,7 +30,7 @@ std::vector<store::Unreadable> Indexer::await(std::chrono::duration<double> pati
     if (!changed_.wait_for(lock, patience, [&] { return done_ >= round; }) && !accepts_stale)
       throw Refusal(503, "the server is still indexing; try again");
   }
-  if (!failure_.empty()) throw Refusal(500, "the server cannot index: " + failure_);
+  if (failure_) throw Refusal(*failure_);
   return unreadable_;
 }
 
@@ -44,7 +51,7 @@ void Indexer::index_favoured(const std::string& other_than_folder) {
     return folder != other_than_folder &&
            std::ranges::any_of(runs, [&](auto& run) { return journal::may_hold_run(folder, run); });
   };
-  store::Store(store_.directory()).read(is_favoured, [] {});
+  store::Store::open(location_)->read(is_favoured, [] {});
   // A third of the thread's time at most.
   next_favour_ns_ = start_ns + 3 * (monotonic_ns() - start_ns);
 }
@@ -56,23 +63,27 @@ void Indexer::work(const std::stop_token& stop) {
   for (int idle_seconds = 0; !stop.stop_requested();) {
     const bool is_asked =
         changed_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return asked_ > done_; });
-    if (!is_asked && !has_grown_ && ++idle_seconds < kSecondsBetweenIdleRounds) continue;
+    if (!is_asked && !has_grown_ && !failure_ && ++idle_seconds < kSecondsBetweenIdleRounds)
+      continue;
     idle_seconds = 0;
     has_grown_ = false;
     const uint64_t round = asked_;
     lock.unlock();
     const int64_t start_ns = monotonic_ns();
-    std::string failure;
+    std::optional<Refusal> failure;
     try {
-      store_.read([](const std::string&) { return true; }, [] {},
-                  [this](const std::string& folder) { index_favoured(folder); });
+      store_->read([](const std::string&) { return true; }, [] {},
+                   [this](const std::string& folder) { index_favoured(folder); });
     } catch (const std::exception& error) {
-      failure = error.what();
+      failure.emplace(dynamic_cast<const store::Unavailable*>(&error) != nullptr ? 503 : 500,
+                      fmt::format("the server cannot index: {}", error.what()));
     }
+    if (failure && !failure_) tell(fmt::format("warning: {}. Ingest goes on.", failure->what()));
+    if (!failure && failure_) tell("the index has caught up");
     round_seconds_ = to_seconds(monotonic_ns() - start_ns);
     lock.lock();
     failure_ = failure;
-    unreadable_ = store_.unreadable();
+    unreadable_ = store_->unreadable();
     done_ = round;
     changed_.notify_all();
   }

@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "server/http.h"
 #include "store/store.h"
 
 namespace stepwatch::server {
@@ -14,7 +15,8 @@ namespace stepwatch::server {
 // readers never wait for its lock.
 class Indexer {
  public:
-  explicit Indexer(fs::path directory);
+  // Throws Error if the store is set up wrongly, but not if it is merely down.
+  explicit Indexer(store::Location location);
 
   // Says that journals have grown. They are indexed soon, together with whatever else comes.
   void note_growth();
@@ -32,7 +34,8 @@ class Indexer {
   void work(const std::stop_token& stop);
   void index_favoured(const std::string& other_than_folder);
 
-  store::Store store_;
+  const store::Location location_;
+  const std::unique_ptr<store::Store> store_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   uint64_t asked_ = 1;
@@ -42,7 +45,7 @@ class Indexer {
   std::atomic<double> round_seconds_ = 0;
   bool has_grown_ = false;
   std::vector<store::Unreadable> unreadable_;
-  std::string failure_;
+  std::optional<Refusal> failure_;
   std::jthread thread_;
 };
 

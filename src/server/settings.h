@@ -14,6 +14,7 @@ struct Settings {
   std::string prefix;
   std::vector<std::string> allowed_hosts;
   std::vector<std::string> exports;
+  std::string retention;
 
   size_t max_connections = 4096;
   double idle_seconds = 30;

@@ -3,13 +3,14 @@
 #pragma once
 
 #include <bit>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
 #include "journal/columns.h"
 #include "journal/format.h"
-#include "store/sqlite.h"
 
 namespace stepwatch::store {
 
@@ -43,7 +44,8 @@ struct BlockInfo {
   int64_t first_step = 0;
   int64_t min_step = 0;
   int64_t max_step = 0;
-  bool rising = false;  // each step is higher than the one before
+  bool rising = false;     // each step is higher than the one before
+  int64_t last_order = 0;  // in a store whose blocks grow in place
 
   bool is_consecutive() const {
     return rising && static_cast<uint64_t>(max_step) - static_cast<uint64_t>(min_step) + 1 == rows;
@@ -55,6 +57,7 @@ struct ChunkInfo {
   BlockInfo block;
   double min = 0;  // both NaN if no value is a number
   double max = 0;
+  std::optional<double> last{};  // where a store keeps it
 };
 
 // Points are stored as a double's bits, spans as nanoseconds, which compress better.
@@ -63,36 +66,20 @@ inline double value_of(BlockKind kind, uint64_t word) {
                                     : to_seconds(static_cast<int64_t>(word));
 }
 
-// Rows on their way into the index.
+// Both NaN if no value is a number.
+std::pair<double, double> range_of(BlockKind kind, std::span<const uint64_t> words);
+
+// One journal's rows on their way into the index.
 struct PendingBlock {
-  int64_t journal = 0;
   int64_t layout = 0;  // equal for blocks that can be joined
   BlockKind kind = BlockKind::kPoints;
   int32_t about = journal::kAboutWriter;
   std::string phase;
-  std::vector<int64_t> series;  // for each chunk; 0 if it belongs to no series
+  std::vector<std::optional<std::string>> keys;  // for each chunk, if it belongs to a series
   std::vector<journal::Column> columns;
 
   size_t rows() const { return columns[0].size(); }
-  size_t first_chunk() const { return columns.size() - series.size(); }
+  size_t first_chunk() const { return columns.size() - keys.size(); }
 };
-
-// Stores and empties `block`. Short earlier blocks are joined with it, so that following a live
-// run leaves as few blocks as reading it at the end would.
-void write_block(Database& database, journal::Packer& packer, PendingBlock& block);
-
-void delete_blocks_of(Database& database, int64_t journal);
-
-std::vector<ChunkInfo> list_chunks(Database& database, int64_t series);
-std::vector<BlockInfo> list_span_blocks(Database& database, int64_t journal);
-
-// The first `count` axes.
-std::vector<journal::Column> read_axes(Database& database, const BlockInfo& block, size_t count);
-std::vector<journal::Column> read_span_details(Database& database, const BlockInfo& block);
-journal::Column read_chunk(Database& database, int64_t chunk, size_t rows);
-
-inline int64_t chunk_id(int64_t block, size_t position) {
-  return block * 256 + static_cast<int64_t>(position);
-}
 
 }  // namespace stepwatch::store

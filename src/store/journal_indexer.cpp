@@ -31,15 +31,12 @@ std::string text_field(const Json& object, const char* key) {
 
 }  // namespace
 
-JournalIndexer::JournalIndexer(Database& database, journal::Packer& packer, int64_t run,
-                               int64_t journal)
-    : database_(database), packer_(packer), run_(run), journal_(journal) {
-  Query row = database_.query("SELECT state, header FROM journals WHERE id = ?", journal_);
-  row.step();
-  saved_state_ = row.text(0);
+JournalIndexer::JournalIndexer(JournalSink& sink) : sink_(sink) {
+  JournalSink::Saved saved = sink_.load();
+  saved_state_ = std::move(saved.state);
   state_ = decode_state(saved_state_);
   records_at_start_ = state_.records;
-  if (!row.is_null(1)) header_ = journal::decode_header(row.bytes(1));
+  if (!saved.header.empty()) header_ = journal::decode_header(saved.header);
 }
 
 journal::Visitor JournalIndexer::visitor() {
@@ -96,46 +93,35 @@ void JournalIndexer::add_header(std::string_view payload) {
   header_ = journal::decode_header(payload);
   if (!header_) return;
   if (state_.last_unix_ns == 0) state_.last_unix_ns = header_->start_unix_ns;
-  database_.execute("UPDATE journals SET header = ? WHERE id = ?", payload, journal_);
-  database_.execute("UPDATE runs SET project = ?, name = ? WHERE id = ? AND name IS NULL",
-                    header_->project, header_->name, run_);
+  sink_.put_header(payload, *header_);
 }
 
 void JournalIndexer::add_names(std::string_view payload) {
   if (payload.size() < sizeof(journal::NamesHead)) return;
   const uint32_t id = load<journal::NamesHead>(payload.data()).id;
-  if (names_.contains(id)) return;
-  database_.execute("INSERT OR IGNORE INTO names VALUES(?, ?, ?)", journal_, id, Blob{payload});
+  if (!names_.contains(id)) sink_.put_names(id, payload);
 }
 
 const JournalIndexer::Names* JournalIndexer::names(uint32_t id) {
   if (const auto known = names_.find(id); known != names_.end()) return &known->second;
-  Query row =
-      database_.query("SELECT payload FROM names WHERE journal = ? AND id = ?", journal_, id);
-  auto list = row.step() ? journal::decode_names(row.bytes(0)) : std::nullopt;
+  const auto payload = sink_.names(id);
+  auto list = payload ? journal::decode_names(*payload) : std::nullopt;
   if (!list || list->empty()) return nullptr;
   // Without the id, since a writer may give the same names a second one.
-  const std::string_view content = row.bytes(0).substr(sizeof(uint32_t));
+  const std::string_view content = std::string_view(*payload).substr(sizeof(uint32_t));
   buffered_words_ += content.size();
   return &(names_[id] = {std::move(*list), XXH3_64bits(content.data(), content.size())});
 }
 
-int64_t JournalIndexer::series_for(const std::string& key) {
-  if (Query row = database_.query("SELECT id FROM series WHERE run = ? AND key = ?", run_, key);
-      row.step()) {
-    return row.integer(0);
-  }
-  database_.execute("INSERT INTO series VALUES(NULL, ?, ?)", run_, key);
-  return database_.last_id();
-}
-
-int64_t JournalIndexer::series_for_span(BlockKind kind, const std::string& phase) {
-  if (kind == BlockKind::kBetweenSteps) return 0;
+std::optional<std::string> JournalIndexer::key_of_span(BlockKind kind,
+                                                       const std::string& phase) const {
+  if (kind == BlockKind::kBetweenSteps) return std::nullopt;
   // A phase may be called "step", after the optimizer's.
-  const std::string key = kind == BlockKind::kStep ? "phase/step"
-                          : phase == "step"        ? "phase/step_phase"
-                                                   : "phase/" + phase;
-  return header_ && journal::matches_any(header_->ignore_keys, key) ? 0 : series_for(key);
+  std::string key = kind == BlockKind::kStep ? "phase/step"
+                    : phase == "step"        ? "phase/step_phase"
+                                             : "phase/" + phase;
+  if (header_ && journal::matches_any(header_->ignore_keys, key)) return std::nullopt;
+  return key;
 }
 
 PendingBlock& JournalIndexer::block_for(BlockKind kind, int32_t about, const Names& names) {
@@ -146,17 +132,17 @@ PendingBlock& JournalIndexer::block_for(BlockKind kind, int32_t about, const Nam
   if (!added) {
     if (block.rows() == kBlockRows) {
       buffered_words_ -= kBlockRows * block.columns.size();
-      write_block(database_, packer_, block);
+      flush(block);
     }
     return block;
   }
-  block = {.journal = journal_, .layout = layout, .kind = kind, .about = about};
+  block = {.layout = layout, .kind = kind, .about = about};
   if (kind == BlockKind::kPoints) {
-    for (const std::string& key : names.list) block.series.push_back(series_for(valid_utf8(key)));
-    block.columns.resize(kAxisCount + block.series.size());
+    for (const std::string& key : names.list) block.keys.emplace_back(valid_utf8(key));
+    block.columns.resize(kAxisCount + block.keys.size());
   } else {
     block.phase = valid_utf8(names.list[0]);
-    block.series.push_back(series_for_span(kind, block.phase));
+    block.keys.push_back(key_of_span(kind, block.phase));
     block.columns.resize(size_t{kAxisCount} + kSpanDetailCount + 1);
   }
   return block;
@@ -178,7 +164,7 @@ void JournalIndexer::add_points(std::string_view payload) {
   }
   PendingBlock& block = block_for(BlockKind::kPoints, head->about, *keys);
   add_axes(block, head->step, head->unix_ns);
-  for (size_t i = 0; i < block.series.size(); ++i) {
+  for (size_t i = 0; i < block.keys.size(); ++i) {
     block.columns[kAxisCount + i].push_back(load<uint64_t>(&payload[i * sizeof(double)]));
   }
   state_.last_unix_ns = head->unix_ns;
@@ -236,15 +222,13 @@ void JournalIndexer::add_document(std::string_view payload) {
   state_.last_unix_ns = head->unix_ns;
   if (head->kind != journal::DocumentKind::kEvent) {
     for (const auto& [key, value] : document.items()) {
-      database_.execute("INSERT OR REPLACE INTO fields VALUES(?, ?, ?, ?, ?)", journal_,
-                        static_cast<int>(head->kind), key, head->unix_ns, to_text(value));
+      sink_.put_field(state_.records, head->kind, {key, head->unix_ns, to_text(value)});
     }
     return;
   }
   const std::string name = text_field(document, "name");
   const Json data = document.value("data", Json::object());
-  database_.execute("INSERT INTO events VALUES(?, ?, ?, ?, ?, ?)", journal_, head->about,
-                    head->step, head->unix_ns, name, to_text(data));
+  sink_.put_event(state_.records, {head->about, head->step, head->unix_ns, name, to_text(data)});
   if (name == "exception") {
     state_.exception = (text_field(data, "class") + ": " + text_field(data, "message"))
                            .substr(0, kExceptionExcerpt);
@@ -256,8 +240,13 @@ void JournalIndexer::add_damage(const journal::Damage& damage) {
   if (++state_.damaged_places <= kMaxDamageShown) state_.damage.push_back(damage.describe());
 }
 
+void JournalIndexer::flush(PendingBlock& block) {
+  if (block.rows() > 0) sink_.put_block(block);
+  for (journal::Column& column : block.columns) column.clear();
+}
+
 void JournalIndexer::flush_blocks() {
-  for (auto& [layout, block] : blocks_) write_block(database_, packer_, block);
+  for (auto& [layout, block] : blocks_) flush(block);
   blocks_.clear();
   names_.clear();
   buffered_words_ = 0;
@@ -273,11 +262,8 @@ void JournalIndexer::save(bool closed) {
         records_at_start_ > 0 && now - state_.grew_at_reader_unix_ns > kSeparateReadsNs;
     state_.grew_at_reader_unix_ns = now;
   }
-  if (const std::string state = encode(state_); state != saved_state_ || closed) {
-    database_.execute("UPDATE journals SET state = ?, closed = ?, damaged = ? WHERE id = ?", state,
-                      closed, !state_.damage.empty(), journal_);
-  }
-  if (closed) database_.execute("DELETE FROM names WHERE journal = ?", journal_);
+  if (const std::string state = encode(state_); state != saved_state_ || closed)
+    sink_.put_state(state_, state, closed);
 }
 
 }  // namespace stepwatch::store

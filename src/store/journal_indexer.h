@@ -5,16 +5,37 @@
 #include <unordered_map>
 
 #include "journal/reader.h"
-#include "store/blocks.h"
-#include "store/journal_state.h"
+#include "store/store.h"
 
 namespace stepwatch::store {
 
-// Turns one journal's records into rows of the index. It lives within one write transaction, which
-// is what commits the journal's offset together with the rows.
+// Where a store takes one journal's rows. It must make the state visible with the rows before it or
+// after them, never sooner. An `order` is a record's place in the journal.
+class JournalSink {
+ public:
+  struct Saved {
+    std::string state = "{}";
+    std::string header{};  // empty until one has been read
+  };
+
+  virtual ~JournalSink() = default;
+
+  virtual Saved load() = 0;
+  virtual void put_header(std::string_view payload, const journal::Header& header) = 0;
+  // The first payload of an id counts.
+  virtual void put_names(uint32_t id, std::string_view payload) = 0;
+  virtual std::optional<std::string> names(uint32_t id) = 0;
+  // The block has rows. The sink may take or change its columns' contents.
+  virtual void put_block(PendingBlock& block) = 0;
+  virtual void put_field(uint64_t order, journal::DocumentKind kind, const Field& field) = 0;
+  virtual void put_event(uint64_t order, const Event& event) = 0;
+  virtual void put_state(const JournalState& state, const std::string& encoded, bool closed) = 0;
+};
+
+// Turns one journal's records into rows of the index.
 class JournalIndexer {
  public:
-  JournalIndexer(Database& database, journal::Packer& packer, int64_t run, int64_t journal);
+  explicit JournalIndexer(JournalSink& sink);
 
   JournalState& state() { return state_; }
   const std::optional<journal::Header>& header() const { return header_; }
@@ -41,15 +62,12 @@ class JournalIndexer {
 
   const Names* names(uint32_t id);
   PendingBlock& block_for(BlockKind kind, int32_t about, const Names& names);
-  int64_t series_for(const std::string& key);
-  int64_t series_for_span(BlockKind kind, const std::string& phase);
+  std::optional<std::string> key_of_span(BlockKind kind, const std::string& phase) const;
   void add_axes(PendingBlock& block, int64_t step, int64_t unix_ns);
+  void flush(PendingBlock& block);
   void flush_blocks();
 
-  Database& database_;
-  journal::Packer& packer_;
-  const int64_t run_;
-  const int64_t journal_;
+  JournalSink& sink_;
   JournalState state_;
   uint64_t records_at_start_ = 0;
   std::string saved_state_;

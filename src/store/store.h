@@ -5,12 +5,38 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+#include "base/file.h"
 #include "journal/header.h"
 #include "store/blocks.h"
-#include "store/catch_up.h"
 #include "store/journal_state.h"
 
 namespace stepwatch::store {
+
+namespace clickhouse {
+class Cluster;
+}
+
+// A run directory, and where its index is.
+struct Location {
+  fs::path directory;
+  std::string address{};  // clickhouse://..., or empty for SQLite
+};
+
+// The argument, else STEPWATCH_STORE.
+std::string store_address(const std::optional<std::string>& argument);
+
+// The store's fault, and not the question's.
+class Failure : public Error {
+ public:
+  using Error::Error;
+};
+
+// The store, or a part of it, does not answer now. Trying again may help.
+class Unavailable : public Failure {
+ public:
+  using Failure::Failure;
+};
 
 struct RunEntry {
   int64_t id;
@@ -41,62 +67,69 @@ struct Event {
   std::string data;
 };
 
-// The embedded index of a run directory. It knows journals and nothing of what they mean together.
-// For one thread at a time.
+// A journal that could not be read. It is tried again at every catch-up.
+struct Unreadable {
+  std::string run_folder;
+  std::string reason;
+};
+
+using FolderFilter = std::function<bool(const std::string& run_folder)>;
+
+// Called between the commits of a run that takes several, with no lock held.
+using Interlude = std::function<void(const std::string& run_folder)>;
+
+// The index of a run directory. It knows journals and nothing of what they mean together. For one
+// thread at a time.
 class Store {
  public:
   // Stands in for catching up, where one thread does that for many readers.
   using AwaitIndex = std::function<std::vector<Unreadable>()>;
 
-  explicit Store(fs::path directory, AwaitIndex await_index = {})
-      : directory_(std::move(directory)), await_index_(std::move(await_index)) {}
+  // Touches nothing yet. Throws Error if the address has the wrong form.
+  static std::unique_ptr<Store> open(const Location& location, AwaitIndex await_index = {});
 
-  const fs::path& directory() const { return directory_; }
+  virtual ~Store() = default;
 
-  // Catches up with the wanted runs, then calls `reader`, whose queries all see one state of the
-  // index. An index that proves damaged is rebuilt and `reader` is called again.
-  void read(const FolderFilter& wanted, const std::function<void()>& reader,
-            const Interlude& interlude = {});
+  // Catches up with the wanted runs, then calls `reader`. Any number of processes may do so at
+  // once. An index that proves damaged is rebuilt and `reader` is called again.
+  virtual void read(const FolderFilter& wanted, const std::function<void()>& reader,
+                    const Interlude& interlude = {}) = 0;
 
-  // The rest is for use within `read`.
+  // The rest is for use within `read`, with ids that it gave.
 
   const std::vector<Unreadable>& unreadable() const { return unreadable_; }
 
   // The first damage in each of a few journals, of any run.
-  std::vector<std::string> damage();
+  virtual std::vector<std::string> damage() = 0;
 
-  std::vector<RunEntry> runs();
-  std::vector<JournalEntry> journals(int64_t run);
-  std::vector<Field> fields(int64_t journal, journal::DocumentKind kind);
-  std::vector<Event> events(int64_t journal, const std::optional<std::string>& name = {});
+  // By project and name.
+  virtual std::vector<RunEntry> runs() = 0;
+  virtual std::vector<JournalEntry> journals(int64_t run) = 0;
+  virtual std::vector<Field> fields(int64_t journal, journal::DocumentKind kind) = 0;
+  virtual std::vector<Event> events(int64_t journal,
+                                    const std::optional<std::string>& name = {}) = 0;
 
   // Of all the journal's points; journal::kAbsent if it has none.
-  int64_t highest_step(int64_t journal);
+  virtual int64_t highest_step(int64_t journal) = 0;
 
-  std::vector<std::string> keys(int64_t run);
-  bool has_key(int64_t run, const std::string& key);
-  std::vector<ChunkInfo> chunks(int64_t run, const std::string& key);
-  std::vector<BlockInfo> span_blocks(int64_t journal) {
-    return list_span_blocks(*database_, journal);
-  }
+  virtual std::vector<std::string> keys(int64_t run) = 0;
+  virtual bool has_key(int64_t run, const std::string& key) = 0;
+  virtual std::vector<ChunkInfo> chunks(int64_t run, const std::string& key) = 0;
+  virtual std::vector<BlockInfo> span_blocks(int64_t journal) = 0;
 
-  std::vector<journal::Column> axes(const BlockInfo& block, size_t count = kAxisCount) {
-    return read_axes(*database_, block, count);
-  }
-  journal::Column words(const ChunkInfo& chunk) {
-    return read_chunk(*database_, chunk.id, chunk.block.rows);
-  }
-  std::vector<journal::Column> span_details(const BlockInfo& block) {
-    return read_span_details(*database_, block);
-  }
-  journal::Column span_wall_ns(const BlockInfo& block) {
-    return read_chunk(*database_, chunk_id(block.id, 0), block.rows);
-  }
+  // Says that these blocks will be read, in this order. A remote store then fetches many at once.
+  virtual void expect(std::vector<int64_t> /*blocks*/) {}
 
- private:
-  fs::path directory_;
-  AwaitIndex await_index_;
-  std::unique_ptr<Database> database_;
+  // At least the first `count` axes.
+  virtual std::vector<journal::Column> axes(const BlockInfo& block, size_t count = kAxisCount) = 0;
+  virtual journal::Column words(const ChunkInfo& chunk) = 0;
+  virtual std::vector<journal::Column> span_details(const BlockInfo& block) = 0;
+  virtual journal::Column span_wall_ns(const BlockInfo& block) = 0;
+
+  // What can aggregate points where they lie, if the store has that.
+  virtual clickhouse::Cluster* engine() { return nullptr; }
+
+ protected:
   std::vector<Unreadable> unreadable_;
 };
 

@@ -73,7 +73,7 @@ TEST_F(Sql, CanBeInterrupted) {
   EXPECT_THROW(
       runs().sql(
           "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n",
-          {}, [] { return true; }),
+          {}, [] { return true; }, Dialect::kSqlite),
       Error);
 }
 

@@ -35,7 +35,7 @@ RC_GTEST_FIXTURE_PROP(CatchUp, FollowingEqualsReadingAfresh, ()) {
     sql("SELECT count(*) FROM runs");
   }
   const std::string followed = sql(query);
-  fs::remove_all(index().parent_path());
+  forget_index();
   RC_ASSERT(followed == sql(query));
   RC_ASSERT(sql("SELECT count(*) FROM all_metrics") == std::to_string(value));
 }
@@ -52,6 +52,7 @@ TEST_F(CatchUp, FollowingStepByStepLeavesFewBlocks) {
 }
 
 TEST_F(CatchUp, ADamagedIndexIsRebuilt) {
+  if (is_on_clickhouse()) GTEST_SKIP() << "see ClickHouse.LostRowsAreIndexedAgain";
   ScriptedJournal(directory(), remote_rank(0, 1, 0)).train(0, 9, 1).end();
   sql("SELECT count(*) FROM runs");
   test::write_file(index(), std::string(9000, 'x'));

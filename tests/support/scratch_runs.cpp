@@ -4,7 +4,20 @@
 
 namespace stepwatch::test {
 
-std::string ScratchRuns::sql(const std::string& query) {
+std::string ScratchRuns::new_address() {
+  std::string address = store::store_address({});
+  if (!address.empty())
+    address.insert(std::min(address.find('?'), address.size()), "_" + random_id());
+  return address;
+}
+
+void ScratchRuns::forget_index() {
+  fs::remove_all(directory() / "index");
+  location_.address = new_address();
+  runs_ = query::Runs(location_);
+}
+
+std::string ScratchRuns::sql(const std::string& query, query::Dialect dialect) {
   const auto text_of = []<typename T>(const T& value) -> std::string {
     if constexpr (std::is_same_v<T, std::monostate>) {
       return "-";
@@ -13,7 +26,7 @@ std::string ScratchRuns::sql(const std::string& query) {
     }
   };
   std::vector<std::string> rows;
-  for (const query::Row& row : runs_.sql(query).rows) {
+  for (const query::Row& row : runs_.sql(query, {}, {}, dialect).rows) {
     std::vector<std::string> cells;
     for (const query::Cell& cell : row) cells.push_back(std::visit(text_of, cell));
     rows.push_back(fmt::to_string(fmt::join(cells, " ")));

@@ -7,18 +7,27 @@
 
 namespace stepwatch::test {
 
-// An empty run directory, and SQL over it.
+// An empty run directory, and SQL over it. If STEPWATCH_STORE names a ClickHouse, it has a database
+// of its own there, so that one suite tests both stores.
 class ScratchRuns {
  public:
   const fs::path& directory() const { return folder_.path(); }
+  const store::Location& location() const { return location_; }
+  bool is_on_clickhouse() const { return !location_.address.empty(); }
   query::Runs& runs() { return runs_; }
 
+  // Starts over with an empty index.
+  void forget_index();
+
   // Cells joined by ' ', rows by '|'; null is '-'.
-  std::string sql(const std::string& query);
+  std::string sql(const std::string& query, query::Dialect dialect = query::Dialect::kSqlite);
 
  private:
+  static std::string new_address();
+
   TemporaryFolder folder_;
-  query::Runs runs_{folder_.path()};
+  store::Location location_{folder_.path(), new_address()};
+  query::Runs runs_{location_};
 };
 
 }  // namespace stepwatch::test

@@ -101,12 +101,15 @@ const FACTS = [
 );
 
 function Breakdown({ title, query, barOf, none, most }: Panel) {
-  const table = useData<Table>({ route: "sql", body: { query } }, { everyMs: 15_000 });
+  const table = useData<Table>(
+    { route: "sql", body: { query, dialect: "sqlite" } },
+    { everyMs: 15_000 },
+  );
   return (
     <Card
       title={title}
       tools={
-        <a href={linkTo("sql", { query })} aria-label={`${title} in SQL`}>
+        <a href={linkTo("sql", { query, dialect: "sqlite" })} aria-label={`${title} in SQL`}>
           SQL
         </a>
       }

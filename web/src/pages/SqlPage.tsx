@@ -5,6 +5,7 @@ import { FLEET_QUERIES } from "../data/fleetQueries";
 import { change, linkTo, useLocation } from "../data/location";
 import type { Table } from "../data/types";
 import { useLoaded } from "../data/useData";
+import { Select } from "../ui/controls";
 import { downloadCsv } from "../ui/csv";
 import { DataTable } from "../ui/DataTable";
 import { counted } from "../ui/format";
@@ -50,12 +51,16 @@ function Result({ table }: { table: Table }) {
 
 export function SqlPage() {
   useTitle("SQL");
-  const query = useLocation().parameters.get("query") ?? "";
+  const { parameters } = useLocation();
+  const query = parameters.get("query") ?? "";
+  const dialect = parameters.get("dialect") === "sqlite" ? "sqlite" : undefined;
+  const store = useLoaded("store", (signal) => ask<{ kind: string }>({ route: "store" }, signal));
+  const hasEngine = store.data?.kind === "clickhouse";
   const [typed, setTyped] = useState(query);
   const [presses, setPresses] = useState(0);
   useEffect(() => setTyped(query), [query]);
-  const result = useLoaded(query ? `${presses} ${query}` : null, (signal) =>
-    ask<Table>({ route: "sql", body: { query } }, signal),
+  const result = useLoaded(query ? `${presses} ${dialect} ${query}` : null, (signal) =>
+    ask<Table>({ route: "sql", body: { query, dialect } }, signal),
   );
   const submit = (event: Event) => {
     event.preventDefault();
@@ -69,7 +74,7 @@ export function SqlPage() {
         {EXAMPLES.map((example) => (
           <a
             key={example.title}
-            href={linkTo("sql", { query: example.query })}
+            href={linkTo("sql", { query: example.query, dialect: "sqlite" })}
             aria-current={example.query === query}
           >
             {example.title}
@@ -99,7 +104,12 @@ export function SqlPage() {
             <button type="submit" class="primary">
               Run
             </button>
-            <span class="muted">Ctrl+Enter. Read-only, in SQLite's dialect.</span>
+            {hasEngine && (
+              <Select name="dialect" label="Dialect" none="clickhouse" options={["sqlite"]} />
+            )}
+            <span class="muted">
+              Ctrl+Enter. Read-only{hasEngine ? "" : ", in SQLite's dialect"}.
+            </span>
           </div>
         </form>
         {!query ? (

@@ -10,13 +10,13 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "base/error.h"
+#include "store/store.h"
 
 namespace stepwatch::store {
 
-class SqliteError : public Error {
+class SqliteError : public Failure {
  public:
-  SqliteError(int code, const std::string& message) : Error(message), code_(code) {}
+  SqliteError(int code, const std::string& message) : Failure(message), code_(code) {}
 
   bool is_corruption() const { return code_ == SQLITE_CORRUPT || code_ == SQLITE_NOTADB; }
   bool is_busy() const { return code_ == SQLITE_BUSY; }

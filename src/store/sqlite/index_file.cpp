@@ -1,4 +1,4 @@
-#include "store/index_file.h"
+#include "store/sqlite/index_file.h"
 
 #include <unistd.h>
 

@@ -1,14 +1,12 @@
-#include "store/catch_up.h"
-
-#include <sys/stat.h>
+#include "store/sqlite/catch_up.h"
 
 #include <algorithm>
 #include <map>
 
 #include "base/clock.h"
-#include "journal/layout.h"
-#include "journal/sealing.h"
-#include "store/journal_indexer.h"
+#include "store/journal_tracker.h"
+#include "store/sqlite/block_tables.h"
+#include "store/sqlite/sqlite_sink.h"
 
 namespace stepwatch::store {
 namespace {
@@ -16,32 +14,20 @@ namespace {
 // Bounds the work that a crash repeats, and the time for which other commands wait.
 constexpr int64_t kTransactionNs = kNanosPerSecond / 4;
 
-// Changes whenever a journal is added to the run or removed. 0 while the folder is so fresh that
-// a further change could fall within the same tick of the filesystem's clock.
-int64_t stamp_of(const fs::path& run_folder) {
-  constexpr int64_t kFreshNs = 2 * kNanosPerSecond;
-  struct stat status{};
-  if (::stat(run_folder.c_str(), &status) != 0) return 0;
-  const int64_t changed_ns = status.st_ctim.tv_sec * kNanosPerSecond + status.st_ctim.tv_nsec;
-  return unix_ns() - changed_ns < kFreshNs ? 0 : changed_ns;
-}
-
 class CatchUp {
  public:
-  CatchUp(Database& database, fs::path directory)
-      : database_(database), directory_(std::move(directory)), tombstones_(directory_) {}
+  CatchUp(Database& database, const fs::path& directory)
+      : database_(database), tracker_(directory) {}
 
   std::vector<Unreadable> run(const FolderFilter& wanted, const Interlude& interlude) {
     std::map<std::string, int64_t> settled;
     for (Query row = database_.query("SELECT folder, settled_stamp FROM runs"); row.step();) {
       settled[row.text(0)] = row.integer(1);
     }
-    for (const std::string& folder : list_folder(journal::runs_folder(directory_))) {
-      if (!folder.starts_with('.')) settled.try_emplace(folder, 0);
-    }
+    for (const std::string& folder : tracker_.run_folders()) settled.try_emplace(folder, 0);
     for (const auto& [folder, settled_stamp] : settled) {
       if (!wanted(folder)) continue;
-      const int64_t stamp = stamp_of(journal::runs_folder(directory_) / folder);
+      const int64_t stamp = tracker_.stamp_of(folder);
       if (stamp != 0 && stamp == settled_stamp) continue;
       while (!index_run(folder, stamp)) {
         commit();
@@ -49,7 +35,7 @@ class CatchUp {
       }
     }
     commit();
-    return std::move(unreadable_);
+    return tracker_.take_unreadable();
   }
 
  private:
@@ -71,29 +57,16 @@ class CatchUp {
     if (std::exchange(forgot_runs_, false)) database_.execute_script("PRAGMA incremental_vacuum");
     transaction_->commit();
     transaction_.reset();
-    for (const fs::path& journal : std::exchange(abandoned_, {})) {
-      try {
-        if (!is_marked_read_only(journal)) journal::seal_abandoned(journal);
-      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-        // Sealing only saves space, and this reader may have no right to write.
-      }
-    }
+    tracker_.seal_abandoned();
   }
 
   // Returns false if it stopped early to let the transaction end. Other processes may act between
   // transactions, so each call starts from what the index says.
   bool index_run(const std::string& folder, int64_t stamp) {
     begin();
-    const fs::path path = journal::runs_folder(directory_) / folder;
-    std::vector<std::string> present;
-    try {
-      present = journal::list_journals(path);
-    } catch (const std::system_error& error) {
-      unreadable_.push_back({folder, error.what()});
-      return true;
-    }
-    const auto removed = tombstones_.journals_of(folder);
-    std::erase_if(present, [&](const std::string& name) { return removed.contains(name); });
+    const auto listed = tracker_.journals_of(folder);
+    if (!listed) return true;
+    const std::vector<std::string>& present = *listed;
 
     int64_t run = find_run(folder);
     std::map<std::string, Known> known = journals_of(run);
@@ -117,7 +90,10 @@ class CatchUp {
       }
       Known& journal = known[name];
       if (!journal.closed && !caught_up_.contains(journal.id)) {
-        if (!index_journal(run, journal, path / name)) return false;
+        SqliteSink sink(database_, packer_, run, journal.id);
+        const auto reached = tracker_.follow(folder, name, sink, [&] { return commit_is_due(); });
+        if (reached == JournalTracker::Reached::kPause) return false;
+        journal.closed = reached == JournalTracker::Reached::kClosed;
         caught_up_.insert(journal.id);
         if (commit_is_due()) return false;
       }
@@ -126,59 +102,6 @@ class CatchUp {
     database_.execute("UPDATE runs SET settled_stamp = ?1 WHERE id = ?2 AND settled_stamp != ?1",
                       all_closed ? stamp : 0, run);
     return true;
-  }
-
-  // Returns false if there is more to read.
-  bool index_journal(int64_t run, Known& known, const fs::path& path) {
-    using journal::WriterState;
-    JournalIndexer indexer(database_, packer_, run, known.id);
-    JournalState& state = indexer.state();
-    const journal::Visitor visitor = indexer.visitor();
-    bool more = false;
-    try {
-      // Both are looked at before the read that they make final.
-      const bool arriving = fs::exists(journal::arriving_marker(path));
-      const bool sealed = journal::is_fully_sealed(path);
-      const uint32_t last_segment = last_segment_at_start(known.id, path);
-      do {
-        more = journal::read_segment(
-                   path, state.offset,
-                   arriving ? WriterState::kBeingShipped : WriterState::kMayBeAlive, visitor) &&
-               state.offset.segment <= last_segment;
-      } while (more && !commit_is_due());
-
-      const auto& header = indexer.header();
-      if (!more && sealed && state.end) {
-        known.closed = true;
-      } else if (!more && header &&
-                 liveness(header->machine, header->process, state.last_unix_ns) ==
-                     Liveness::kDead) {
-        state.writer_gone = true;
-        if (!arriving && !fs::exists(journal::arriving_marker(path))) {
-          journal::read_journal(path, state.offset, WriterState::kGone, visitor);
-          known.closed = true;
-          abandoned_.push_back(path);
-        }
-      }
-    } catch (const journal::NewerFormat& error) {
-      unreadable_.push_back({path.parent_path().filename(), error.what()});
-      more = false;
-    } catch (const std::system_error& error) {
-      unreadable_.push_back({path.parent_path().filename(), error.what()});
-      more = false;
-    }
-    indexer.save(known.closed);
-    return !more;
-  }
-
-  // A writer can be faster than the indexer, which must still come to an end.
-  uint32_t last_segment_at_start(int64_t journal, const fs::path& path) {
-    const auto [entry, added] = last_segments_.try_emplace(journal, 0);
-    if (added) {
-      const std::vector<uint32_t> segments = journal::list_segments(path);
-      entry->second = segments.empty() ? 0 : segments.back() + 1;
-    }
-    return entry->second;
   }
 
   int64_t find_run(const std::string& folder) {
@@ -207,16 +130,12 @@ class CatchUp {
   }
 
   Database& database_;
-  const fs::path directory_;
-  const journal::Tombstones tombstones_;
+  JournalTracker tracker_;
   journal::Packer packer_;
   std::optional<Transaction> transaction_;
   int64_t began_ns_ = 0;
   bool forgot_runs_ = false;
   std::set<int64_t> caught_up_;
-  std::map<int64_t, uint32_t> last_segments_;
-  std::vector<fs::path> abandoned_;
-  std::vector<Unreadable> unreadable_;
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/file.h"
-#include "store/sqlite.h"
+#include "store/sqlite/database.h"
 
 namespace stepwatch::store {
 

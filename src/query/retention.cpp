@@ -1,0 +1,48 @@
+#include "query/retention.h"
+
+#include <cmath>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "journal/layout.h"
+
+namespace stepwatch::query {
+
+std::chrono::duration<double> parse_retention(std::string_view text) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {{"seconds", 1},
+                                                            {"hours", 3600},
+                                                            {"days", 86'400},
+                                                            {"weeks", 7 * 86'400},
+                                                            {"years", 365 * 86'400}};
+  const std::string plain = lower(trim(text));
+  const size_t digits = std::min(plain.find_first_not_of("0123456789."), plain.size());
+  const double number = parse_number<double>(plain.substr(0, digits)).value_or(0);
+  const std::string_view unit = trim(std::string_view(plain).substr(digits));
+  for (const auto& [name, seconds] : kUnits) {
+    if (number > 0 && !unit.empty() && name.starts_with(unit))
+      return std::chrono::duration<double>(number * seconds);
+  }
+  fail("'{}' is no time to keep runs for; give a number and s, h, d, w or y, such as 90d", text);
+}
+
+std::vector<std::string> remove_older_than(Runs& runs, std::chrono::duration<double> age) {
+  std::map<std::string, std::string> names_by_folder;
+  runs.with_all([&](store::Store& store) {
+    for (const store::RunEntry& entry : store.runs()) {
+      std::error_code gone;
+      const auto arrived =
+          fs::last_write_time(journal::runs_folder(runs.directory()) / entry.folder, gone);
+      if (gone || fs::file_time_type::clock::now() - arrived < age) continue;
+      const RunView run = load_run(store, entry);
+      const auto is_old = [&](const Member& member) {
+        return to_seconds(run.read_at_unix_ns) - to_seconds(member.end_unix_ns()) > age.count() &&
+               member.status != Status::kRunning;
+      };
+      if (std::ranges::all_of(run.members, is_old))
+        names_by_folder[entry.folder] = entry.project + "/" + entry.name;
+    }
+  });
+  return runs.remove_folders(names_by_folder);
+}
+
+}  // namespace stepwatch::query

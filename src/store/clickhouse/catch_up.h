@@ -1,0 +1,12 @@
+#pragma once
+
+#include "store/clickhouse/cluster.h"
+
+namespace stepwatch::store::clickhouse {
+
+// Makes the cluster agree with the journals of the chosen runs, and seals what dead writers left.
+// Says on stderr how far it is, if the cluster had no runs or it takes long.
+std::vector<Unreadable> catch_up(Cluster& cluster, const fs::path& directory,
+                                 const FolderFilter& wanted, const Interlude& interlude);
+
+}  // namespace stepwatch::store::clickhouse

@@ -1,0 +1,281 @@
+#include "store/clickhouse/clickhouse_store.h"
+
+#include "store/clickhouse/block_fetcher.h"
+#include "store/clickhouse/catch_up.h"
+#include "store/clickhouse/read_ahead.h"
+#include "store/clickhouse/schema.h"
+
+namespace stepwatch::store::clickhouse {
+namespace {
+
+using journal::Column;
+
+template <typename T>
+using ByJournal = std::unordered_map<int64_t, std::vector<T>>;
+
+template <typename Map>
+typename Map::mapped_type copy_of(const Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? typename Map::mapped_type() : found->second;
+}
+
+struct Chunks {
+  std::map<std::string, std::vector<ChunkInfo>> by_key;
+  ByJournal<BlockInfo> spans;
+};
+
+// What one read has learnt.
+struct Knowledge {
+  struct Journal {
+    int64_t run;
+    int64_t highest_step;
+    bool is_agent;
+  };
+
+  BlockFetcher blocks;
+  RunOrder order{};
+  std::unordered_map<int64_t, Journal> journal_by_id{};
+  ReadAhead<std::vector<JournalEntry>> journals{};
+  ReadAhead<std::vector<std::string>> keys{};
+  // By the condition that chose them.
+  std::map<std::string, ReadAhead<ByJournal<Field>>> fields{};
+  std::map<std::string, ReadAhead<ByJournal<Event>>> events{};
+  std::map<std::string, ReadAhead<Chunks>> chunks{};
+};
+
+class ClickHouseStore final : public Store {
+ public:
+  ClickHouseStore(const Location& location, AwaitIndex await_index)
+      : directory_(location.directory), await_index_(std::move(await_index)), cluster_(location) {}
+
+  void read(const FolderFilter& wanted, const std::function<void()>& reader,
+            const Interlude& interlude) override;
+  std::vector<std::string> damage() override;
+  std::vector<RunEntry> runs() override;
+  std::vector<JournalEntry> journals(int64_t run) override;
+  std::vector<Field> fields(int64_t journal, journal::DocumentKind kind) override;
+  std::vector<Event> events(int64_t journal, const std::optional<std::string>& name) override;
+  std::vector<std::string> keys(int64_t run) override { return keys_of(run); }
+  std::vector<ChunkInfo> chunks(int64_t run, const std::string& key) override;
+
+  bool has_key(int64_t run, const std::string& key) override {
+    return std::ranges::binary_search(keys_of(run), key);
+  }
+  int64_t highest_step(int64_t journal) override {
+    return known_->journal_by_id.at(journal).highest_step;
+  }
+  std::vector<BlockInfo> span_blocks(int64_t journal) override {
+    return copy_of(chunks_where(known_->journal_by_id.at(journal).run, "is_span = 1").spans,
+                   journal);
+  }
+  void expect(std::vector<int64_t> blocks) override { known_->blocks.expect(std::move(blocks)); }
+  std::vector<Column> axes(const BlockInfo& block, size_t count) override {
+    return known_->blocks.columns(block, 0, count);
+  }
+  Column words(const ChunkInfo& chunk) override {
+    if (chunk.block.kind != BlockKind::kPoints) return span_wall_ns(chunk.block);
+    return std::move(known_->blocks.columns(chunk.block, kAxisCount, 1)[0]);
+  }
+  std::vector<Column> span_details(const BlockInfo& block) override {
+    return known_->blocks.columns(block, kAxisCount, kSpanDetailCount);
+  }
+  Column span_wall_ns(const BlockInfo& block) override {
+    return std::move(known_->blocks.columns(block, size_t{kAxisCount} + kSpanDetailCount, 1)[0]);
+  }
+  Cluster* engine() override { return &cluster_; }
+
+ private:
+  RowReader select(std::string_view columns, const char* table, const std::string& rest) {
+    return cluster_.catalog().select(
+        fmt::format("SELECT {} FROM {} FINAL WHERE {}", columns, cluster_.table(table), rest));
+  }
+  const RunOrder& order();
+  const std::vector<std::string>& keys_of(int64_t run);
+  const Chunks& chunks_where(int64_t run, const std::string& condition);
+
+  const fs::path directory_;
+  const AwaitIndex await_index_;
+  Cluster cluster_;
+  std::optional<Knowledge> known_;
+};
+
+void ClickHouseStore::read(const FolderFilter& wanted, const std::function<void()>& reader,
+                           const Interlude& interlude) {
+  const auto attempt = [&](bool catches_up) {
+    if (!catches_up) unreadable_ = await_index_();
+    cluster_.connect();
+    if (catches_up) {
+      cluster_.check_routing();
+      unreadable_ = catch_up(cluster_, directory_, wanted, interlude);
+    }
+    known_.emplace(Knowledge{BlockFetcher(cluster_)});
+    reader();
+    known_.reset();
+  };
+  try {
+    attempt(!await_index_);
+  } catch (const LostRows& loss) {
+    retire(cluster_, {order().rows[order().places.at(loss.run())]});
+    attempt(true);
+  }
+}
+
+const RunOrder& ClickHouseStore::order() {
+  RunOrder& order = known_->order;
+  if (!order.rows.empty()) return order;
+  order.rows = read_run_rows(cluster_);
+  std::erase_if(order.rows, [](const RunRow& row) {
+    return row.fate != RunRow::Fate::kAlive || !row.has_name;
+  });
+  std::ranges::sort(order.rows, {},
+                    [](const RunRow& row) { return std::tie(row.project, row.name); });
+  for (size_t i = 0; i < order.rows.size(); ++i) order.places[order.rows[i].id()] = i;
+  return order;
+}
+
+std::vector<std::string> ClickHouseStore::damage() {
+  constexpr size_t kMostShown = 10;
+  std::vector<std::string> damage;
+  RowReader row = cluster_.catalog().select(
+      fmt::format("SELECT DISTINCT run_id, damage FROM {} WHERE damage != '' LIMIT 1000",
+                  cluster_.table("journals")));
+  while (row.more() && damage.size() < kMostShown) {
+    const bool is_current = order().places.contains(row.integer());
+    if (std::string text = row.text(); is_current) damage.push_back(std::move(text));
+  }
+  return damage;
+}
+
+std::vector<RunEntry> ClickHouseStore::runs() {
+  std::vector<RunEntry> runs;
+  for (const RunRow& row : order().rows)
+    runs.push_back({row.id(), row.folder, row.project, row.name, row.stamp});
+  return runs;
+}
+
+std::vector<JournalEntry> ClickHouseStore::journals(int64_t run) {
+  if (const RunRow& row = order().rows[order().places.at(run)];
+      row.generation != cluster_.generation()) {
+    throw Unavailable(fmt::format(
+        "a shard of ClickHouse was blank, and run '{}' is yet to be indexed again", row.name));
+  }
+  auto journals = known_->journals.get(order(), run, [&](const std::string& runs, auto& by_run) {
+    RowReader row = select("run_id, folder, highest_step, header, state", "journals",
+                           runs + " ORDER BY run_id, folder");
+    while (row.more()) {
+      const int64_t of_run = row.integer();
+      const int64_t id = id_of(of_run, row.text());
+      const int64_t highest_step = row.integer();
+      auto header = journal::decode_header(row.text());
+      const std::string state = row.text();
+      if (!header) continue;
+      known_->journal_by_id[id] = {of_run, highest_step, header->writer == journal::kAgentWriter};
+      by_run[of_run].push_back({id, std::move(*header), decode_state(state)});
+    }
+  });
+  // Also when the run is being deleted by someone else, and then the second try will not list it.
+  if (journals.empty()) throw LostRows(run);
+  return journals;
+}
+
+std::vector<Field> ClickHouseStore::fields(int64_t journal, journal::DocumentKind kind) {
+  const std::string condition = fmt::format("kind = {}", static_cast<int>(kind));
+  const auto fetch = [&](const std::string& runs, auto& by_run) {
+    RowReader row = select("run_id, journal, key, unix_ns, json", "fields",
+                           fmt::format("{} AND {} ORDER BY key", runs, condition));
+    while (row.more()) {
+      auto& of_run = by_run[row.integer()];
+      auto& fields = of_run[row.integer()];
+      fields.push_back({row.text(), row.integer(), row.text()});
+    }
+  };
+  return copy_of(
+      known_->fields[condition].get(order(), known_->journal_by_id.at(journal).run, fetch),
+      journal);
+}
+
+std::vector<Event> ClickHouseStore::events(int64_t journal,
+                                           const std::optional<std::string>& name) {
+  const Knowledge::Journal& about = known_->journal_by_id.at(journal);
+  const std::string condition =
+      name ? "name = " + literal(*name) : fmt::format("by_agent = {:d}", about.is_agent);
+  const auto fetch = [&](const std::string& runs, auto& by_run) {
+    RowReader row = select("run_id, journal, about, step, unix_ns, name, data", "events",
+                           fmt::format("{} AND {} ORDER BY ord", runs, condition));
+    while (row.more()) {
+      auto& of_run = by_run[row.integer()];
+      auto& events = of_run[row.integer()];
+      events.push_back({static_cast<int32_t>(row.integer()), row.integer(), row.integer(),
+                        row.text(), row.text()});
+    }
+  };
+  return copy_of(known_->events[condition].get(order(), about.run, fetch), journal);
+}
+
+const std::vector<std::string>& ClickHouseStore::keys_of(int64_t run) {
+  return known_->keys.get(order(), run, [&](const std::string& runs, auto& by_run) {
+    RowReader row = cluster_.catalog().select(
+        fmt::format("SELECT DISTINCT run_id, key FROM {} WHERE {} AND has_key = 1 ORDER BY key",
+                    cluster_.table("chunks"), runs));
+    while (row.more()) {
+      auto& keys = by_run[row.integer()];
+      keys.push_back(row.text());
+    }
+  });
+}
+
+std::vector<ChunkInfo> ClickHouseStore::chunks(int64_t run, const std::string& key) {
+  // A reader who wants several keys of small runs mostly wants all of them.
+  constexpr int64_t kFewJournals = 64;
+  constexpr size_t kFewKeys = 3;
+  constexpr size_t kMaxKeptKeys = 8;
+  const bool is_small = order().rows[order().places.at(run)].journals <= kFewJournals;
+  const bool takes_all = is_small && known_->chunks.size() >= kFewKeys;
+  if (known_->chunks.size() > kMaxKeptKeys)
+    std::erase_if(known_->chunks,
+                  [](const auto& entry) { return entry.first.starts_with("is_span IN"); });
+  const std::string condition =
+      takes_all ? "1" : fmt::format("is_span IN (0, 1) AND series = {}", series_of(key));
+  return copy_of(chunks_where(run, condition).by_key, key);
+}
+
+const Chunks& ClickHouseStore::chunks_where(int64_t run, const std::string& condition) {
+  return known_->chunks[condition].get(order(), run, [&](const std::string& runs, auto& by_run) {
+    RowReader row = select(
+        "run_id, series, key, has_key, shard, chunk, journal, kind, about, phase, version,"
+        " first_ord, first_step, min_step, max_step, rising, last_ord, lowest, highest, latest",
+        "chunks", fmt::format("{} AND {} ORDER BY first_ord, position", runs, condition));
+    while (row.more()) {
+      const int64_t of_run = row.integer();
+      const int64_t series = row.integer();
+      const std::string key = row.text();
+      const bool has_key = row.integer() != 0;
+      const auto shard = static_cast<size_t>(row.integer());
+      const BlockInfo block{row.integer(),
+                            row.integer(),
+                            static_cast<BlockKind>(row.integer()),
+                            static_cast<int32_t>(row.integer()),
+                            row.text(),
+                            static_cast<size_t>(row.integer()),
+                            row.integer(),
+                            row.integer(),
+                            row.integer(),
+                            row.integer(),
+                            row.integer() != 0,
+                            row.integer()};
+      ChunkInfo chunk{block.id, block, row.real(), row.real(), row.real()};
+      const bool is_span = block.kind != BlockKind::kPoints;
+      known_->blocks.note(block.id, {of_run, series, shard, is_span, block.rows, block.last_order});
+      if (is_span) by_run[of_run].spans[block.journal].push_back(block);
+      if (has_key) by_run[of_run].by_key[key].push_back(std::move(chunk));
+    }
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Store> open(const Location& location, Store::AwaitIndex await_index) {
+  return std::make_unique<ClickHouseStore>(location, std::move(await_index));
+}
+
+}  // namespace stepwatch::store::clickhouse

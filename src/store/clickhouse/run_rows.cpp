@@ -1,0 +1,66 @@
+#include "store/clickhouse/run_rows.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "store/clickhouse/schema.h"
+
+namespace stepwatch::store::clickhouse {
+namespace {
+
+// A version is the fate above a time, so that no late writer undoes a retirement.
+constexpr int kFateShift = 60;
+
+}  // namespace
+
+int64_t RunRow::id() const { return id_of(life, folder); }
+
+std::vector<RunRow> read_run_rows(Cluster& cluster, const std::vector<std::string>& folders) {
+  std::vector<std::string> quoted;
+  std::ranges::transform(folders, std::back_inserter(quoted), literal);
+  RowReader row = cluster.catalog().select(fmt::format(
+      "SELECT * FROM {} FINAL {} ORDER BY folder, life", cluster.table("runs"),
+      folders.empty() ? "" : fmt::format("WHERE folder IN ({})", fmt::join(quoted, ","))));
+  std::vector<RunRow> rows;
+  while (row.more()) {
+    RunRow run{
+        row.text(),         row.integer(), row.integer(),
+        row.integer() != 0, row.text(),    row.text(),
+        row.integer(),      row.integer(), static_cast<RunRow::Fate>(row.integer() >> kFateShift)};
+    if (!rows.empty() && rows.back().folder == run.folder &&
+        rows.back().fate == RunRow::Fate::kPurged)
+      rows.pop_back();
+    rows.push_back(std::move(run));
+  }
+  return rows;
+}
+
+void write_run_rows(Cluster& cluster, const std::vector<RunRow>& rows) {
+  RowWriter writer;
+  for (const RunRow& run : rows) {
+    writer.add(run.folder, run.life, run.generation, run.has_name, run.project, run.name, run.stamp,
+               run.journals, (static_cast<int64_t>(run.fate) << kFateShift) | (unix_ns() / 1000));
+  }
+  cluster.catalog().insert(cluster.table("runs"), "RowBinary", writer.take());
+}
+
+void retire(Cluster& cluster, std::vector<RunRow> rows) {
+  if (rows.empty()) return;
+  std::vector<int64_t> ids;
+  for (RunRow& run : rows) {
+    ids.push_back(run.id());
+    run = {.folder = run.folder, .life = run.life, .fate = RunRow::Fate::kRetired};
+  }
+  write_run_rows(cluster, rows);
+  cluster.on_each_shard([&](Host& host, size_t shard) {
+    for (const TableDefinition& table : tables().first(shard == 0 ? tables().size() : 2)) {
+      if (!std::string_view(table.columns).starts_with("run_id")) continue;
+      host.run({fmt::format("ALTER TABLE {} DELETE WHERE run_id IN ({})", cluster.table(table.name),
+                            fmt::join(ids, ","))});
+    }
+  });
+  for (RunRow& run : rows) run.fate = RunRow::Fate::kPurged;
+  write_run_rows(cluster, rows);
+}
+
+}  // namespace stepwatch::store::clickhouse

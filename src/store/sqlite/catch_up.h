@@ -1,0 +1,12 @@
+#pragma once
+
+#include "store/sqlite/database.h"
+#include "store/store.h"
+
+namespace stepwatch::store {
+
+// Makes the index agree with the journals of the chosen runs, and seals what dead writers left.
+std::vector<Unreadable> catch_up(Database& database, const fs::path& directory,
+                                 const FolderFilter& wanted, const Interlude& interlude = {});
+
+}  // namespace stepwatch::store
