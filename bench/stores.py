@@ -1,4 +1,4 @@
-"""Ingest, charts and space on each store. `python bench/stores.py PROGRAMS [MILLIONS_OF_POINTS...]`"""
+"""Ingest, charts and space on each store. `python bench/stores.py PROGRAMS [MILLIONS...]`"""
 
 import contextlib
 import subprocess

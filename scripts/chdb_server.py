@@ -49,7 +49,7 @@ class Engine:
             name: value
             for name, value in parameters.items()
             if name not in (*OF_HTTP, "readonly") and name.rsplit("_", 1)[0] not in tables
-        }
+        } or {"skip_unavailable_shards": "0"}
         try:
             self.session.query(f"USE `{parameters.get('database', 'default')}`")
             for name, rows in tables.items():

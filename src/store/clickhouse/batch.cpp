@@ -17,7 +17,9 @@ std::string encode(std::vector<Batch::Slice> slices, std::span<const std::string
   std::ranges::stable_sort(slices, {}, &Batch::Slice::key);
   size_t rows = 0;
   for (const Batch::Slice& slice : slices) rows += slice.end - slice.begin;
+  constexpr size_t kRoomForName = 32;
   RowWriter block;
+  block.reserve((std::size(kKeyColumns) + names.size()) * (rows * sizeof(uint64_t) + kRoomForName));
   block.add_count(std::size(kKeyColumns) + names.size());
   block.add_count(rows);
   journal::Column repeated;

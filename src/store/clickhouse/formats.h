@@ -30,6 +30,7 @@ class RowWriter {
     bytes_.append(reinterpret_cast<const char*>(words.data()), words.size_bytes());
   }
 
+  void reserve(size_t bytes) { bytes_.reserve(bytes); }
   const std::string& bytes() const { return bytes_; }
   std::string take() { return std::exchange(bytes_, {}); }
 
