@@ -28,14 +28,15 @@ add_dependencies(stepwatch_server dashboard)
 set_source_files_properties(server/assets.cpp PROPERTIES OBJECT_DEPENDS "${DASHBOARD_FILES};${openapi}"
   COMPILE_DEFINITIONS "STEPWATCH_DASHBOARD=\"${DASHBOARD_DIR}\";STEPWATCH_OPENAPI=\"${openapi}\"")
 
-# The column codec's loops are written to be vectorised.
-set_source_files_properties(journal/columns.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# These files' loops are written to be vectorised.
+set_source_files_properties(journal/columns.cpp analysis/cost.cpp analysis/episodes.cpp analysis/workload.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 add_executable(stepwatch_program cli/main.cpp)
 set_target_properties(stepwatch_program PROPERTIES OUTPUT_NAME stepwatch)
 target_link_libraries(stepwatch_program PRIVATE stepwatch_cli CLI11::CLI11)
 if(SKBUILD)
-  set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
+  set(CMAKE_INSTALL_BINDIR stepwatch)
 endif()
 install(TARGETS stepwatch_program)
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "journal/pieces.h"
+#include "journal/receiver.h"
 #include "net/server_link.h"
 
 namespace stepwatch::agent {

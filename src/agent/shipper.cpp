@@ -61,7 +61,7 @@ bool JournalShipper::collect(bool complete, journal::Shipment& shipment) {
 
 void JournalShipper::collect_segment(uint32_t segment, bool is_final, journal::Shipment& shipment) {
   const auto raw = File::open_existing(raw_path(source_, segment));
-  if (!raw) {
+  if (!raw || fs::exists(sealed_path(source_, segment))) {
     const File file(sealed_path(source_, segment), O_RDONLY);
     Piece whole = piece(Piece::Form::kSealed, {segment, 0});
     file.read_at(0, file.size(), whole.bytes);

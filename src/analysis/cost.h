@@ -1,6 +1,8 @@
 // What a fault costs: the job as it ran, against the job with that fault repaired.
 #pragma once
 
+#include <optional>
+
 #include "analysis/workload.h"
 
 namespace stepwatch::analysis {
@@ -34,7 +36,8 @@ class CostModel {
   bool replays_pipeline() const;
 
  private:
-  double critical_path(const Scenario& scenario, size_t step) const;
+  Sample critical_paths(const Scenario& scenario) const;
+  std::optional<double> replayed_path(const Scenario& scenario, size_t step) const;
 
   const Workload& workload_;
   Sample actual_;

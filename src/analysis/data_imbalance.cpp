@@ -149,12 +149,21 @@ std::vector<Pairs> gather_pairs(const Workload& workload, const Scenario& scenar
 
 Scenario evened_out(const Workload& workload, const Scenario& scenario, size_t first_step) {
   Scenario even{scenario.own, std::vector<bool>(workload.step_count())};
-  for (size_t step = first_step; step < workload.step_count(); ++step) {
-    even.even_microbatches[step] = true;
-    for (const Stage& stage : workload.stages) {
-      const double share = mean(sample_of(workload, scenario.own, stage.ranks, {&step, 1}));
-      for (const size_t rank : stage.ranks) {
-        if (workload.timings.has(rank, step)) even.own(rank, step) = static_cast<float>(share);
+  const size_t steps = workload.step_count();
+  std::fill(even.even_microbatches.begin() + static_cast<ptrdiff_t>(first_step), even.even_microbatches.end(), true);
+  for (const Stage& stage : workload.stages) {
+    Sample sums(steps);
+    Sample counts(steps);
+    for (const size_t rank : stage.ranks) {
+      for (size_t step = first_step; step < steps; ++step) {
+        if (!workload.timings.has(rank, step) || std::isnan(scenario.own(rank, step))) continue;
+        sums[step] += scenario.own(rank, step);
+        ++counts[step];
+      }
+    }
+    for (const size_t rank : stage.ranks) {
+      for (size_t step = first_step; step < steps; ++step) {
+        if (workload.timings.has(rank, step)) even.own(rank, step) = static_cast<float>(sums[step] / counts[step]);
       }
     }
   }

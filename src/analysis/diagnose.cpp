@@ -80,9 +80,11 @@ void add_incidents(const RunRecord& run, Diagnosis& diagnosis) {
 
 }  // namespace
 
-Diagnosis diagnose(const RunRecord& run) {
-  const bool has_only_dumps = run.timings.steps.empty() && !run.flight.dumps.empty();
-  Diagnosis diagnosis = has_only_dumps ? Diagnosis{} : diagnose_speed(run.timings);
+Diagnosis diagnose(const RunRecord& run) { return diagnose(run, diagnose_speed(run.timings)); }
+
+Diagnosis diagnose(const RunRecord& run, Diagnosis speed) {
+  const bool has_only_dumps = speed.steps == 0 && !run.flight.dumps.empty();
+  Diagnosis diagnosis = has_only_dumps ? Diagnosis{} : std::move(speed);
   for (Finding& finding : diagnosis.findings) {
     if (finding.kind == kind::kSlowRank) add_hardware_evidence(run.hardware, finding);
   }

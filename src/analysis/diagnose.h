@@ -8,4 +8,7 @@ namespace stepwatch::analysis {
 // The method is described in docs/diagnosis.md.
 Diagnosis diagnose(const RunRecord& run);
 
+// The same, given what `diagnose_speed` says. The record's timings are not used.
+Diagnosis diagnose(const RunRecord& run, Diagnosis speed);
+
 }  // namespace stepwatch::analysis

@@ -59,30 +59,44 @@ Noise measure_noise(const Workload& workload, const Grid& scores) {
   return {spread, (1 + correlation) / (1 - correlation)};
 }
 
+Sample count_above(const Workload& workload, const Grid& scores, float level) {
+  Sample counts;
+  for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+    uint32_t count = 0;
+    for (size_t step = 0; step < workload.step_count(); ++step) count += scores(rank, step) > level ? 1 : 0;
+    counts.push_back(count);
+  }
+  return counts;
+}
+
 class LevelTest {
  public:
-  LevelTest(const Workload& workload, const Grid& scores, float level)
+  // `counts` says how often each rank scores above the level.
+  LevelTest(const Workload& workload, const Grid& scores, float level, const Sample& counts)
       : workload_(workload),
         scores_(scores),
         level_(level),
+        counts_(counts),
         above_before_(workload.judged.size() + 1),
         seen_before_(workload.judged.size() + 1) {
     // Ranks that may be at fault must not set the standard for the others.
-    Sample counts(workload.rank_count());
-    for (size_t rank = 0; rank < counts.size(); ++rank) {
-      for (const size_t step : workload.judged) counts[rank] += scores(rank, step) > level ? 1 : 0;
-    }
     Sample sorted = counts;
     std::ranges::sort(sorted);
     const double usual = sorted[(sorted.size() - 1) / 2];
+    std::vector<uint32_t> above(workload.step_count());
+    std::vector<uint32_t> seen(workload.step_count());
     for (size_t rank = 0; rank < counts.size(); ++rank) {
       is_ordinary_.push_back(counts[rank] <= 1.5 * usual + 3 * std::sqrt(usual) + 3);
       if (!is_ordinary_[rank]) continue;
-      for (size_t i = 0; i < workload.judged.size(); ++i) {
-        const float score = scores(rank, workload.judged[i]);
-        above_before_[i + 1] += score > level ? 1 : 0;
-        seen_before_[i + 1] += std::isnan(score) ? 0 : 1;
+      for (size_t step = 0; step < above.size(); ++step) {
+        const float score = scores(rank, step);
+        above[step] += score > level ? 1 : 0;
+        seen[step] += std::isnan(score) ? 0 : 1;
       }
+    }
+    for (size_t i = 0; i < workload.judged.size(); ++i) {
+      above_before_[i + 1] = above[workload.judged[i]];
+      seen_before_[i + 1] = seen[workload.judged[i]];
     }
     std::partial_sum(above_before_.begin(), above_before_.end(), above_before_.begin());
     std::partial_sum(seen_before_.begin(), seen_before_.end(), seen_before_.begin());
@@ -93,6 +107,7 @@ class LevelTest {
   void scan(size_t rank, double needed, std::vector<Episode>& found) const {
     if (chance_ >= 0.5) return;
     const Weights weights(chance_);
+    if (counts_[rank] * weights.above < needed) return;
     double sum = 0;
     double peak = 0;
     Episode episode{rank, 0, 0};
@@ -136,6 +151,7 @@ class LevelTest {
   const Workload& workload_;
   const Grid& scores_;
   float level_;
+  const Sample& counts_;
   std::vector<bool> is_ordinary_;
   Sample above_before_;  // among ordinary ranks, before each judged step
   Sample seen_before_;
@@ -151,7 +167,9 @@ std::vector<std::vector<Episode>> find_episodes(const Workload& workload, const 
   const Noise noise = measure_noise(workload, scores);
   std::vector<std::vector<Episode>> episodes(workload.rank_count());
   for (const float level : kLevels) {
-    const LevelTest test(workload, scores, level);
+    const Sample counts = count_above(workload, scores, level);
+    if (std::ranges::max(counts) == 0) break;
+    const LevelTest test(workload, scores, level, counts);
     const double repeats = level < kReachOfNoise * noise.spread ? noise.steps_per_draw : 1;
     for (size_t rank = 0; rank < episodes.size(); ++rank)
       test.scan(rank, needed * repeats, episodes[rank]);

@@ -1,8 +1,10 @@
 #include "analysis/workload.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <numeric>
+#include <optional>
 
 #include "base/text.h"
 
@@ -215,18 +217,28 @@ Sample sample_of(const Workload& workload, const Grid& grid, std::span<const siz
 
 Grid median_of_peers(const Workload& workload, const Grid& grid) {
   Grid peers(workload.rank_count(), workload.step_count(), NAN);
-  std::vector<float> values;
+  // A grid holds each rank's steps together, so it is read a few steps at a time.
+  constexpr size_t kTileSteps = 32;
+  std::array<std::vector<float>, kTileSteps> values;
+  std::array<std::optional<MedianOfOthers>, kTileSteps> medians;
   for (const Stage& stage : workload.stages) {
-    for (size_t step = 0; step < workload.step_count(); ++step) {
-      values.clear();
-      for (const size_t rank : stage.ranks) {
-        if (!std::isnan(grid(rank, step))) values.push_back(grid(rank, step));
+    for (size_t first = 0; first < workload.step_count(); first += kTileSteps) {
+      const size_t count = std::min(kTileSteps, workload.step_count() - first);
+      const auto each_value = [&](const auto& visit) {
+        for (const size_t rank : stage.ranks) {
+          for (size_t i = 0; i < count; ++i) {
+            if (const float value = grid(rank, first + i); !std::isnan(value)) visit(rank, i, value);
+          }
+        }
+      };
+      each_value([&](size_t /*rank*/, size_t i, float value) { values[i].push_back(value); });
+      for (size_t i = 0; i < count; ++i) {
+        medians[i] = values[i].size() < 2 ? std::nullopt : std::optional(MedianOfOthers(values[i]));
+        values[i].clear();
       }
-      if (values.size() < 2) continue;
-      const MedianOfOthers others(values);
-      for (const size_t rank : stage.ranks) {
-        if (!std::isnan(grid(rank, step))) peers(rank, step) = others.without(grid(rank, step));
-      }
+      each_value([&](size_t rank, size_t i, float value) {
+        if (const auto& others = medians[i]) peers(rank, first + i) = others->without(value);
+      });
     }
   }
   return peers;

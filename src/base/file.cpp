@@ -11,6 +11,7 @@
 #include <random>
 #include <system_error>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 namespace stepwatch {
@@ -94,8 +95,10 @@ void AtomicFile::commit() {
   draft_.sync();
   fs::rename(draft_.path(), path_);
   committed_ = true;
-  File(path_.parent_path(), O_RDONLY | O_DIRECTORY).sync();
+  sync_folder(path_.parent_path());
 }
+
+void sync_folder(const fs::path& folder) { File(folder, O_RDONLY | O_DIRECTORY).sync(); }
 
 std::optional<std::string> read_small_file(const fs::path& path) {
   constexpr size_t kLimit = 1 << 20;
@@ -111,6 +114,12 @@ std::optional<std::string> read_small_file(const fs::path& path) {
   ::close(descriptor);
   if (got < 0) return std::nullopt;
   return text;
+}
+
+int64_t modified_unix_ns(const fs::path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return 0;
+  return status.st_mtim.tv_sec * kNanosPerSecond + status.st_mtim.tv_nsec;
 }
 
 std::vector<std::string> list_folder(const fs::path& folder) {

@@ -70,8 +70,14 @@ class AtomicFile {
   bool committed_ = false;
 };
 
+// Makes the names in the folder outlast a power loss.
+void sync_folder(const fs::path& folder);
+
 // For files of /proc and /sys, where absence is normal. Reads 1 MiB at most.
 std::optional<std::string> read_small_file(const fs::path& path);
+
+// 0 if it does not exist.
+int64_t modified_unix_ns(const fs::path& path);
 
 // Sorted names; none if the folder does not exist.
 std::vector<std::string> list_folder(const fs::path& folder);

@@ -48,6 +48,7 @@ int show_top(query::Reader& runs, const Arguments& arguments);
 int serve(query::Reader& runs, const Arguments& arguments);
 int run_query(query::Reader& runs, const Arguments& arguments);
 int run_command(query::Reader& runs, const Arguments& arguments);
+int run_demo(query::Reader& runs, const Arguments& arguments);
 int import_run(query::Reader& runs, const Arguments& arguments);
 int export_runs(query::Reader& runs, const Arguments& arguments);
 int check_journals(query::Reader& runs, const Arguments& arguments);

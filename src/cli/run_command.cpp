@@ -1,12 +1,11 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/server_address.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/replace_process.h"
 #include "exporters/spec.h"
 #include "importers/python_helper.h"
 #include "journal/layout.h"
@@ -76,16 +75,7 @@ int run_command(query::Reader& /*runs*/, const Arguments& arguments) {
   } else if (!environment("STEPWATCH_RUN") && !environment("RUN_NAME")) {
     set("STEPWATCH_RUN", choose_name(arguments.command));
   }
-
-  // The command takes this process's place, and with it its signals and exit code.
-  std::vector<std::string> words = arguments.command;
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  ::execvp(pointers[0], pointers.data());
-  const int error = errno;
-  fmt::print(stderr, "stepwatch: cannot run {}: {}\n", printable(words[0]), std::strerror(error));
-  return error == ENOENT ? 127 : 126;
+  return replace_process(arguments.command);
 }
 
 }  // namespace stepwatch::cli

@@ -1,7 +1,5 @@
 #include "exporters/follower.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "base/bytes.h"
@@ -27,13 +25,6 @@ bool is_attachment(const std::string& event) {
 }
 
 }  // namespace
-
-int64_t modified_unix_ns(const fs::path& path) {
-  struct stat status{};
-  return ::stat(path.c_str(), &status) != 0
-             ? 0
-             : status.st_mtim.tv_sec * kNanosPerSecond + status.st_mtim.tv_nsec;
-}
 
 void Follower::read(Json& memory, const std::function<void(const Sample&)>& visit,
                     const std::function<bool()>& is_full) {

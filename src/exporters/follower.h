@@ -68,7 +68,4 @@ class Follower {
   bool may_grow_ = false;
 };
 
-// 0 if it does not exist.
-int64_t modified_unix_ns(const fs::path& path);
-
 }  // namespace stepwatch::exporters

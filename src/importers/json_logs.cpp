@@ -33,7 +33,7 @@ std::optional<std::string> find_key(const Json& entry, std::span<const std::stri
 
 class EntryReader {
  public:
-  explicit EntryReader(const File& file) : path_(file.path()), modified_(modified_unix_ns(file)) {}
+  explicit EntryReader(const File& file) : path_(file.path()), modified_(modified_unix_ns(path_)) {}
 
   void add(Json entry, std::string_view unit, size_t place) {
     if (!entry.is_object()) fail("{}: {} {}: this is not a JSON object", path_, unit, place);

@@ -1,7 +1,6 @@
 #include "importers/metric_log.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -168,12 +167,6 @@ std::optional<int64_t> unix_ns_from(double number) {
   const double seconds = number > 1e11 ? number / 1000 : number;
   if (!(seconds > 1e9 && seconds < 9e9)) return std::nullopt;
   return std::llround(seconds * 1e6) * 1000;
-}
-
-int64_t modified_unix_ns(const File& file) {
-  struct stat status{};
-  return ::fstat(file.descriptor(), &status) == 0 ? status.st_mtim.tv_sec * kNanosPerSecond
-                                                  : unix_ns();
 }
 
 File open_log(const fs::path& path, size_t most_bytes) {

@@ -124,7 +124,7 @@ bool is_metric_table(const fs::path& path) try {
 
 MetricLogs read_metric_table(const fs::path& path, const ImportRequest& request) {
   CsvTable table = open_table(path);
-  TableReader reader(table, modified_unix_ns(open_log(path, SIZE_MAX)));
+  TableReader reader(table, modified_unix_ns(path));
   table.for_each_row([&](const CsvRow& row) { reader.add(row); }, request.on_progress);
   return reader.finish();
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 
 namespace stepwatch::importers {
 namespace {
@@ -30,12 +31,21 @@ pid_t spawn(std::vector<std::string> words, int stream) {
 
 }  // namespace
 
+std::vector<std::string> python_command(const std::string& module) {
+  // The working directory may be the data's, so it is kept off the module path. -I would also hide
+  // a package that was installed with --user.
+  constexpr const char* kRunModule =
+      "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+      "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)";
+  const fs::path beside = fs::read_symlink("/proc/self/exe").parent_path() / "python";
+  return {environment("_STEPWATCH_PYTHON").value_or(fs::exists(beside) ? beside : "python3"), "-E",
+          "-c", kRunModule, module};
+}
+
 PythonHelper::PythonHelper(const std::string& module, const std::vector<std::string>& arguments)
     : module_(module) {
-  const fs::path beside = fs::read_symlink("/proc/self/exe").parent_path() / "python";
-  python_ = fs::exists(beside) ? beside.string() : "python3";
-  // -I keeps the working directory, which may be the data's, off the module path.
-  std::vector<std::string> words{python_, "-I", "-m", module};
+  std::vector<std::string> words = python_command(module);
+  python_ = words.front();
   words.insert(words.end(), arguments.begin(), arguments.end());
   int ends[2];
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)

@@ -10,8 +10,11 @@
 
 namespace stepwatch::importers {
 
-// A module of the stepwatch package, run by the Python beside this program or else the one on PATH.
-// A line of its output that begins with '!' is thrown as an Error.
+// Runs a module of the stepwatch package: with the Python that started this program, else the one
+// beside it, else the one on PATH.
+std::vector<std::string> python_command(const std::string& module);
+
+// Such a module as a child. A line of its output that begins with '!' is thrown as an Error.
 class PythonHelper {
  public:
   PythonHelper(const std::string& module, const std::vector<std::string>& arguments);

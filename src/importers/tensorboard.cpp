@@ -18,7 +18,7 @@ bool is_event_file(const fs::path& path) {
 }
 
 void read_file(const File& file, MetricLog& log, const std::function<void(size_t)>& on_progress) {
-  const int64_t modified = modified_unix_ns(file);
+  const int64_t modified = modified_unix_ns(file.path());
   log.parts.emplace_back();
   read_event_file(
       file, {.on_scalar =

@@ -49,6 +49,35 @@ uint64_t union_of_bits(std::span<const uint64_t> words) {
   return bits;
 }
 
+template <size_t kWidth>
+void join_planes(const uint8_t* __restrict planes, uint64_t* __restrict words, size_t count) {
+  using Narrow = std::conditional_t<kWidth <= 4, uint32_t, uint64_t>;
+  for (size_t i = 0; i < count; ++i) {
+    Narrow word = 0;
+    for (size_t plane = 0; plane != kWidth; ++plane)
+      word |= Narrow{planes[plane * count + i]} << (8 * plane);
+    words[i] = word;
+  }
+}
+
+constexpr std::array kPlaneJoiners{join_planes<0>, join_planes<1>, join_planes<2>, join_planes<3>, join_planes<4>,
+                                   join_planes<5>, join_planes<6>, join_planes<7>, join_planes<8>};
+
+// Undoes a Transform in one pass, with a running sum for each order of difference.
+template <size_t kOrder>
+void restore(std::span<uint64_t> words, unsigned shift, uint64_t base) {
+  std::array<uint64_t, kOrder + 1> sums{};
+  const auto add = [&](size_t order, uint64_t difference) {
+    sums[order] = difference;
+    for (; order > 0; --order) sums[order - 1] += sums[order];
+    return (sums[0] << shift) + base;
+  };
+  for (size_t i = 0; i != kOrder; ++i) words[i] = add(i, words[i]);
+  for (uint64_t& word : words.subspan(kOrder)) word = add(kOrder, kOrder > 0 ? unzigzag(word) : word);
+}
+
+constexpr std::array kRestorers{restore<0>, restore<1>, restore<2>, restore<3>};
+
 }  // namespace
 
 Packer::Packer() : context_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
@@ -61,7 +90,12 @@ void Packer::add_bytes(std::string_view bytes) { pending_ += bytes; }
 
 void Packer::add_column(std::span<const uint64_t> words) {
   if (words.empty()) return;
-  const uint64_t base = *std::ranges::min_element(words);
+  if (std::ranges::equal(words.first(words.size() - 1), words.subspan(1))) {
+    pending_ += bytes_of(Transform{0, 0, 0});
+    pending_ += bytes_of(words[0]);
+    return;
+  }
+  const uint64_t base = std::ranges::min(words);
   residuals_.assign(words.begin(), words.end());
   for (uint64_t& word : residuals_) word -= base;
   const auto shift = static_cast<uint8_t>(std::countr_zero(union_of_bits(residuals_)) % 64);
@@ -134,18 +168,14 @@ Column Unpacker::take_column(size_t count) {
     fail("packed column has an invalid transform");
   }
   const auto base = load<uint64_t>(take_bytes(8).data());
-  Column words(count);
-  for (size_t i = 0; i < order; ++i) words[i] = load<uint64_t>(take_bytes(8).data());
-  const std::span<uint64_t> rest = std::span(words).subspan(order);
-  for (size_t plane = 0; plane < width; ++plane) {
-    const char* in = take_bytes(rest.size()).data();
-    for (uint64_t& word : rest) word |= uint64_t{static_cast<uint8_t>(*in++)} << (8 * plane);
-  }
-  if (order > 0) std::ranges::transform(rest, rest.begin(), unzigzag);
-  for (size_t pass = order; pass >= 1; --pass) {
-    for (size_t i = pass; i < count; ++i) words[i] += words[i - 1];
-  }
-  for (uint64_t& word : words) word = (word << shift) + base;
+  std::array<uint64_t, kMaxOrder> leading{};
+  for (size_t i = 0; i < order; ++i) leading[i] = load<uint64_t>(take_bytes(8).data());
+  const auto* planes = reinterpret_cast<const uint8_t*>(take_bytes(width * (count - order)).data());
+  Column words(count, base);
+  if (order == 0 && width == 0) return words;
+  std::copy_n(leading.begin(), order, words.begin());
+  kPlaneJoiners[width](planes, words.data() + order, count - order);
+  kRestorers[order](words, shift, base);
   return words;
 }
 

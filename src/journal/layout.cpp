@@ -44,6 +44,11 @@ fs::path journal_path(const fs::path& directory, const Header& header) {
          header.folder_name();
 }
 
+void sync_way_to(const fs::path& journal) {
+  const fs::path runs = journal.parent_path().parent_path();
+  for (const fs::path& folder : {journal.parent_path(), runs, runs / ".."}) sync_folder(folder);
+}
+
 fs::path raw_path(const fs::path& journal, uint32_t segment) {
   return journal / fmt::format("{:08}.raw", segment);
 }

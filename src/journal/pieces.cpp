@@ -1,13 +1,12 @@
 #include "journal/pieces.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "journal/layout.h"
+#include "base/process.h"
 
 namespace stepwatch::journal {
 namespace {
@@ -33,77 +32,6 @@ uint32_t count_in(const Json& piece, const char* key, size_t most) {
     fail("a piece's {} is out of range", key);
   return value;
 }
-
-void sync_folder(const fs::path& folder) { File(folder, O_RDONLY | O_DIRECTORY).sync(); }
-
-class Receiver {
- public:
-  Receiver(fs::path directory, Sync sync)
-      : directory_(std::move(directory)), sync_(sync), tombstones_(directory_) {}
-
-  bool store(const Piece& piece) {
-    if (tombstones_.journals_of(piece.run_folder).contains(piece.journal)) return true;
-    const fs::path journal = runs_folder(directory_) / piece.run_folder / piece.journal;
-    const uint32_t segment = piece.offset.segment;
-    if (piece.form == Form::kEnd) {
-      finish();
-      if (fs::remove(arriving_marker(journal))) sync_folder(journal);
-      return true;
-    }
-    if (!fs::exists(sealed_path(journal, segment))) {
-      if (piece.form != Form::kSealed && !store_raw(journal, piece)) return false;
-      if (piece.form == Form::kSealed) store_sealed(journal, piece);
-    }
-    // Readers prefer a raw segment, and a late copy of one may be short.
-    if (fs::exists(sealed_path(journal, segment))) fs::remove(raw_path(journal, segment));
-    return true;
-  }
-
-  // Writing all before syncing any lets the filesystem commit them together.
-  void finish() {
-    for (const File& file : unsynced_)
-      ::sync_file_range(file.descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
-    for (const File& file : std::exchange(unsynced_, {})) file.sync();
-  }
-
- private:
-  static void announce(const fs::path& journal) {
-    if (fs::exists(arriving_marker(journal))) return;
-    fs::create_directories(journal);
-    File(arriving_marker(journal), O_WRONLY | O_CREAT).sync();
-    sync_folder(journal.parent_path());
-    sync_folder(journal.parent_path().parent_path());
-  }
-
-  static void store_sealed(const fs::path& journal, const Piece& piece) {
-    announce(journal);
-    AtomicFile file(sealed_path(journal, piece.offset.segment));
-    file.append(piece.bytes);
-    file.commit();
-  }
-
-  bool store_raw(const fs::path& journal, const Piece& piece) {
-    const fs::path path = raw_path(journal, piece.offset.segment);
-    const auto known = File::open_existing(path);
-    const size_t size = known ? known->size() : 0;
-    if (piece.offset.byte > size) return false;
-    if (piece.offset.byte + piece.bytes.size() > size) announce(journal);
-    File file(path, O_WRONLY | O_CREAT);
-    file.write_at(piece.offset.byte, piece.bytes);
-    if (piece.form == Form::kRaw && sync_ == Sync::kFinalSegments) return true;
-    unsynced_.push_back(std::move(file));
-    if (piece.offset.byte == 0) unsynced_.emplace_back(journal, O_RDONLY | O_DIRECTORY);
-    // Once a later segment has begun, readers take this one to be whole.
-    constexpr size_t kMaxOpenFiles = 64;
-    if (piece.form == Form::kRawRest || unsynced_.size() >= kMaxOpenFiles) finish();
-    return true;
-  }
-
-  fs::path directory_;
-  Sync sync_;
-  Tombstones tombstones_;
-  std::vector<File> unsynced_;
-};
 
 }  // namespace
 
@@ -162,18 +90,6 @@ Shipment decode_shipment(std::string_view bytes) try {
   return shipment;
 } catch (const Json::exception&) {
   fail("a shipment's first line does not list its pieces");
-}
-
-std::set<std::string> receive(const fs::path& directory, const Shipment& shipment, Sync sync) {
-  if (!shipment.spool.empty() && shipment.spool == identity_of(directory))
-    fail("{} is the spool itself, which is emptied as it is shipped", directory.string());
-  Receiver receiver(directory, sync);
-  std::set<std::string> refused;
-  for (const Piece& piece : shipment.pieces) {
-    if (!refused.contains(piece.journal) && !receiver.store(piece)) refused.insert(piece.journal);
-  }
-  receiver.finish();
-  return refused;
 }
 
 }  // namespace stepwatch::journal

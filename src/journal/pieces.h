@@ -1,7 +1,6 @@
 // Parts of journals on their way from a spool to a run directory.
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
@@ -38,12 +37,5 @@ std::string identity_of(const fs::path& folder);
 // As docs/server.md describes it, before compression. Decoding throws Error for anything else.
 std::string encode(const Shipment& shipment);
 Shipment decode_shipment(std::string_view bytes);
-
-enum class Sync { kEverything, kFinalSegments };
-
-// Puts each byte where it is in the original, so receiving it again, or in two processes at once,
-// doubles nothing. Pieces of deleted runs are dropped. Returns the journals that were not stored,
-// because they lack the earlier part of a segment. Failures throw.
-std::set<std::string> receive(const fs::path& directory, const Shipment& shipment, Sync sync);
 
 }  // namespace stepwatch::journal

@@ -12,13 +12,12 @@ namespace {
 // A segment's raw bytes from some position on, whichever form its file has.
 class SegmentBytes {
  public:
-  // Raw before sealed: sealing adds the second file before it removes the first.
+  // A power loss can bring back part of a raw file that was sealed, so the sealed one counts. It is
+  // looked for again, as it may replace the raw one meanwhile.
   static std::optional<SegmentBytes> open(const fs::path& journal, uint32_t segment) {
-    if (auto raw = File::open_existing(raw_path(journal, segment))) {
-      return SegmentBytes(std::move(*raw), false);
-    }
-    if (auto sealed = File::open_existing(sealed_path(journal, segment))) {
-      return SegmentBytes(std::move(*sealed), true);
+    for (const bool sealed : {true, false, true}) {
+      if (auto file = File::open_existing((sealed ? sealed_path : raw_path)(journal, segment)))
+        return SegmentBytes(std::move(*file), sealed);
     }
     return std::nullopt;
   }

@@ -132,7 +132,7 @@ void seal_segment(const fs::path& journal, uint32_t segment) {
   raw.resize(used_size(raw));
   // An empty segment still holds its number, lest readers take it for a missing one.
   if (raw.empty()) raw = bytes_of(Preamble{kRawMagic, kFormatVersion, segment});
-  write_sealed(journal, segment, raw);
+  if (!fs::exists(sealed_path(journal, segment))) write_sealed(journal, segment, raw);
   fs::remove(file->path());
 }
 
@@ -162,12 +162,16 @@ bool is_fully_sealed(const fs::path& journal) {
 std::string unseal(const File& file) {
   std::string sealed;
   file.read_at(0, std::min(file.size(), 2 * kMaxSegmentBytes), sealed);
-  refuse_newer_version(sealed, file.path());
+  return unseal(sealed, file.path());
+}
+
+std::string unseal(std::string_view sealed, const fs::path& path) {
+  refuse_newer_version(sealed, path);
   const Window window{sealed};
   std::string raw;
   for (auto position = window.find_record(sizeof(Preamble)); position;) {
     const Record block = *window.record_at(*position);
-    if (block.type == RecordType::kSealedBlock) decode_block(block.payload, file.path(), raw);
+    if (block.type == RecordType::kSealedBlock) decode_block(block.payload, path, raw);
     position = window.find_record(*position + block.framed_size());
   }
   if (raw.empty()) raw.assign(sizeof(Preamble) + sizeof(Frame), '\xFF');

@@ -32,5 +32,6 @@ bool is_fully_sealed(const fs::path& journal);
 
 // The raw bytes. Those of a damaged or missing block read as 0xFF, which is never a record.
 std::string unseal(const File& file);
+std::string unseal(std::string_view sealed, const fs::path& path);
 
 }  // namespace stepwatch::journal

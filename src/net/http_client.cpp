@@ -1,5 +1,7 @@
 #include "net/http_client.h"
 
+// CURLOPT_PROTOCOLS has a successor only from curl 7.85 on.
+#define CURL_DISABLE_DEPRECATION
 #include <curl/curl.h>
 
 #include "base/text.h"

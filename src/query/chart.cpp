@@ -33,6 +33,25 @@ struct Bucket {
     sum += value;
     ++numbers;
   }
+
+  void add(std::span<const double> values, uint32_t owner) {
+    double low = min;
+    double high = max;
+    double total = 0;
+    for (const double value : values) {
+      low = std::min(low, value);
+      high = std::max(high, value);
+      total += value;
+    }
+    if (!std::isfinite(total)) [[unlikely]] {
+      for (const double value : values) add(value, owner);
+      return;
+    }
+    if (low < min) std::tie(min, min_owner) = std::pair(low, owner);
+    if (high > max) std::tie(max, max_owner) = std::pair(high, owner);
+    sum += total;
+    numbers += std::ssize(values);
+  }
 };
 
 // Steps or Unix nanoseconds, cut at multiples of a width, so that buckets hold still as a run
@@ -47,21 +66,18 @@ class Buckets {
     buckets_.resize(span / width_ + 3);
   }
 
-  void add(const std::vector<int64_t>& places, const std::vector<double>& values, uint32_t owner) {
-    uint64_t begins = 0;
-    Bucket* bucket = buckets_.data();
-    for (size_t i = 0; i < places.size(); ++i) {
+  void add(std::span<const int64_t> places, std::span<const double> values, uint32_t owner) {
+    for (size_t i = 0, end = 1; i < places.size(); i = end++) {
       if (places[i] < from_ || places[i] > to_) continue;
-      const uint64_t distance =
-          static_cast<uint64_t>(places[i]) - static_cast<uint64_t>(from_) + lead_;
-      if (distance - begins >= width_) {
-        bucket = &buckets_[distance / width_];
-        begins = distance - distance % width_;
-      }
-      Bucket& chosen = places[i] == to_ && ends_alone_ ? buckets_.back() : *bucket;
-      chosen.first = std::min(chosen.first, places[i]);
-      chosen.last = std::max(chosen.last, places[i]);
-      chosen.add(values[i], owner);
+      const uint64_t distance = static_cast<uint64_t>(places[i]) - static_cast<uint64_t>(from_) + lead_;
+      // Points that follow in order within the bucket are added with this one.
+      const uint64_t room = std::min(width_ - distance % width_, static_cast<uint64_t>(to_) - static_cast<uint64_t>(places[i]));
+      const auto limit = static_cast<int64_t>(static_cast<uint64_t>(places[i]) + room);
+      while (end < places.size() && places[end] < limit && places[end] >= places[end - 1]) ++end;
+      Bucket& bucket = places[i] == to_ && ends_alone_ ? buckets_.back() : buckets_[distance / width_];
+      bucket.first = std::min(bucket.first, places[i]);
+      bucket.last = std::max(bucket.last, places[end - 1]);
+      bucket.add(values.subspan(i, end - i), owner);
     }
   }
 

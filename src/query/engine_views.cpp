@@ -88,7 +88,7 @@ Attachment list_rows(Catalog& catalog, const Tokens& tokens, const ViewUse& use)
   const Scanner scan = view.make_scanner(catalog);
   RowWriter out;
   for (const store::RunEntry* entry : runs_for(catalog, use)) {
-    for (const auto rows = scan(catalog.run(*entry), request); rows->next();) {
+    for (const auto rows = scan(*entry, request); rows->next();) {
       out.add(entry->project, entry->name);
       for (const auto& [index, column] : columns) {
         if (index >= 2) column.write(rows->cell(index - 2), out);

@@ -151,8 +151,8 @@ class MetricRows final : public Rows {
 
 Scanner scan_metrics(Catalog& catalog, bool with_superseded) {
   return [&catalog, with_superseded, cache = SeriesCache(catalog.store(), with_superseded)](
-             const RunView& run, const Request& request) mutable {
-    return std::make_unique<MetricRows>(catalog, cache, run, request, with_superseded);
+             const store::RunEntry& run, const Request& request) mutable {
+    return std::make_unique<MetricRows>(catalog, cache, catalog.run(run), request, with_superseded);
   };
 }
 

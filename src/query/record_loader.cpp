@@ -9,7 +9,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "query/series.h"
-#include "query/timings_loader.h"
 
 namespace stepwatch::query {
 namespace {
@@ -32,6 +31,8 @@ std::vector<analysis::RankHardware> load_hardware(store::Store& store, const Run
     if (member.role == Member::Role::kRank)
       by_rank[member.rank].rank = {member.rank, "", member.header.machine.host};
   }
+  std::map<std::string, std::vector<int>> ranks_by_host;
+  for (const auto& [number, rank] : by_rank) ranks_by_host[rank.rank.host].push_back(number);
   for (const std::string key : analysis::kHardwareSeries) {
     SeriesReader reader(store, run, "system/" + key);
     while (auto series = reader.next()) {
@@ -45,11 +46,11 @@ std::vector<analysis::RankHardware> load_hardware(store::Store& store, const Run
           series->values[i] += shift;
         }
       }
-      for (auto& [number, rank] : by_rank) {
-        if (series->rank ? *series->rank == number
-                         : series->sources.back()->header.machine.host == rank.rank.host) {
-          rank.series[key] = thinned_samples(*series);
-        }
+      if (!series->rank) {
+        for (const int rank : ranks_by_host[series->host])
+          by_rank[rank].series[key] = thinned_samples(*series);
+      } else if (by_rank.contains(*series->rank)) {
+        by_rank[*series->rank].series[key] = thinned_samples(*series);
       }
     }
   }
@@ -91,14 +92,15 @@ std::optional<analysis::LossCurve> load_loss(store::Store& store, const RunView&
   const auto key = choose_loss_key(store.keys(run.id));
   if (!key) return std::nullopt;
   analysis::LossCurve loss{.key = *key, .ranks = 0};
-  SeriesReader reader(store, run, *key);
-  while (auto series = reader.next()) {
+  SeriesReader reader(store, run, *key, {.with_times = false});
+  for (; const auto series = reader.next(); ++loss.ranks) {
     if (const auto at = analysis::find_break(series->values))
       loss.broken_from[series->rank.value_or(0)] = series->steps[*at];
-    if (++loss.ranks > 1) continue;
-    std::ranges::transform(series->unix_ns, std::back_inserter(loss.seconds), to_seconds);
-    loss.steps = std::move(series->steps);
-    loss.values = std::move(series->values);
+  }
+  if (auto lowest = SeriesReader(store, run, *key).next()) {
+    std::ranges::transform(lowest->unix_ns, std::back_inserter(loss.seconds), to_seconds);
+    loss.steps = std::move(lowest->steps);
+    loss.values = std::move(lowest->values);
   }
   return loss;
 }
@@ -138,7 +140,7 @@ analysis::FlightRecords load_flight_records(store::Store& store, const RunView& 
 }  // namespace
 
 analysis::RunRecord load_record(store::Store& store, const RunView& run) {
-  analysis::RunRecord record{load_timings(store, run), load_attempts(store, run),
+  analysis::RunRecord record{{}, load_attempts(store, run),
                              load_hardware(store, run), load_loss(store, run),
                              load_flight_records(store, run)};
   // A host runs ahead of its GPU, so only its dump may show that it waits in a collective.

@@ -5,7 +5,7 @@
 
 namespace stepwatch::query {
 
-// All that the analysis takes.
+// All that the analysis takes, but for the timings.
 analysis::RunRecord load_record(store::Store& store, const RunView& run);
 
 std::vector<analysis::AttemptRecord> load_attempts(store::Store& store, const RunView& run);

@@ -12,6 +12,7 @@
 #include "query/fields.h"
 #include "query/progress.h"
 #include "query/record_loader.h"
+#include "query/speed.h"
 
 namespace stepwatch::query {
 namespace {
@@ -81,14 +82,13 @@ Json json_of(const analysis::Goodput& goodput) {
             {"outside_steps", goodput.outside_steps}}}};
 }
 
-void note_gaps(const RunView& run, const analysis::Timings& timings,
-               std::vector<std::string>& notes) {
+void note_gaps(const RunView& run, size_t timed_ranks, std::vector<std::string>& notes) {
   const auto world_size = static_cast<size_t>(run.latest().world_size);
   const bool imported = run.members[0].header.writer == journal::kImportWriter;
-  if (!timings.ranks.empty() && timings.ranks.size() < run.latest().ranks.size() && !imported) {
+  if (timed_ranks > 0 && timed_ranks < run.latest().ranks.size() && !imported) {
     notes.push_back(
         fmt::format("Only {} of {} ranks timed their steps; the others cannot be judged.",
-                    timings.ranks.size(), world_size));
+                    timed_ranks, world_size));
   }
   if (run.latest().ranks.size() < world_size && !imported) {
     std::vector<int> recorded;
@@ -132,9 +132,9 @@ Json attempts_of(const RunView& run) {
 }  // namespace
 
 Json diagnosis_of(store::Store& store, const RunView& run, std::optional<double> gpu_hour_price) {
-  const analysis::RunRecord record = load_record(store, run);
-  analysis::Diagnosis diagnosis = analysis::diagnose(record);
-  note_gaps(run, record.timings, diagnosis.notes);
+  const analysis::Diagnosis speed = speed_of(store, run);
+  analysis::Diagnosis diagnosis = analysis::diagnose(load_record(store, run), speed);
+  note_gaps(run, speed.ranks, diagnosis.notes);
   Json findings = Json::array();
   for (const analysis::Finding& finding : diagnosis.findings) {
     add_cost(findings.emplace_back(json_of(finding)), finding.lost_seconds, run, gpu_hour_price);

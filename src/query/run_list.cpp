@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "query/fields.h"
+#include "query/memo.h"
 #include "query/progress.h"
 #include "query/report.h"
 
@@ -72,42 +73,51 @@ const RunView& RunList::view_of(store::Store& store, Card& card) {
   return *card.view;
 }
 
+void RunList::describe(store::Store& store, Card& card) {
+  const RunView& run = view_of(store, card);
+  const ProgressReport progress = progress_of(store, run);
+  const int64_t end = run.end_unix_ns().value_or(run.read_at_unix_ns);
+  card.row = {{"project", run.project},
+              {"name", run.name},
+              {"status", name_of(run.latest().status)},
+              {"started_at", to_seconds(run.start_unix_ns())},
+              {"duration", std::max(to_seconds(end) - to_seconds(run.start_unix_ns()), 0.0)},
+              {"world_size", run.latest().world_size},
+              {"attempts", run.attempts.size()},
+              {"step", latest_step(store, run)},
+              {"fraction_done", progress.fraction},
+              {"seconds_remaining", progress.seconds_remaining},
+              {"tags", tags_of(run)}};
+  card.config = Json::object();
+  const Json config = merged_fields(store, run, journal::DocumentKind::kConfig);
+  for (const auto& [key, value] : config.items()) flatten(key, value, card.config);
+  if (run.settled_stamp == 0) return;
+  remember_settled(store, run, "card", Json::array({card.row, card.config}));
+  card.view.reset();
+}
+
 void RunList::refresh(store::Store& store) {
   std::map<std::string, Card> current;
   for (const store::RunEntry& entry : store.runs()) {
-    Card& card = current[entry.folder] = std::move(cards_[entry.folder]);
-    const bool is_same_run = card.entry.id == entry.id;
-    if (is_same_run && entry.settled_stamp != 0 && card.entry.settled_stamp == entry.settled_stamp)
-      continue;
+    auto known = cards_.extract(entry.folder);
+    Card& card = known ? current.insert(current.end(), std::move(known))->second : current[entry.folder];
+    const bool is_unchanged = card.entry.id == entry.id && card.entry.settled_stamp == entry.settled_stamp;
+    if (is_unchanged && entry.settled_stamp != 0) continue;
     const Json status = card.row.is_null() ? Json() : card.row["status"];
-    if (!is_same_run || card.entry.settled_stamp != entry.settled_stamp) card = {};
+    if (!is_unchanged) card = {};
     card.entry = entry;
     card.view.reset();
     card.values.clear();
-    const RunView& run = view_of(store, card);
-    const ProgressReport progress = progress_of(store, run);
-    const auto end = run.end_unix_ns();
-    card.row = {{"project", run.project},
-                {"name", run.name},
-                {"status", name_of(run.latest().status)},
-                {"started_at", to_seconds(run.start_unix_ns())},
-                {"duration", std::max(to_seconds(end.value_or(run.read_at_unix_ns)) -
-                                          to_seconds(run.start_unix_ns()),
-                                      0.0)},
-                {"world_size", run.latest().world_size},
-                {"attempts", run.attempts.size()},
-                {"step", latest_step(store, run)},
-                {"fraction_done", progress.fraction},
-                {"seconds_remaining", progress.seconds_remaining},
-                {"tags", tags_of(run)}};
+    if (Json memo = recall_settled(store, entry, "card"); memo.is_null()) {
+      describe(store, card);
+    } else {
+      card.row = std::move(memo[0]);
+      card.config = std::move(memo[1]);
+    }
     if (status != card.row["status"]) card.verdict_expires_ns = 0;
-    card.config = Json::object();
-    const Json config = merged_fields(store, run, journal::DocumentKind::kConfig);
-    for (const auto& [key, value] : config.items()) flatten(key, value, card.config);
     card.words =
-        lower(fmt::format("{}/{} {}", run.project, run.name,
+        lower(fmt::format("{}/{} {}", entry.project, entry.name,
                           fmt::join(card.row["tags"].get<std::vector<std::string>>(), " ")));
-    if (entry.settled_stamp != 0) card.view.reset();
   }
   cards_ = std::move(current);
 }

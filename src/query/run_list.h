@@ -30,6 +30,7 @@ class RunList {
   };
 
   void refresh(store::Store& store);
+  static void describe(store::Store& store, Card& card);
   static const RunView& view_of(store::Store& store, Card& card);
   static Json value_of(store::Store& store, Card& card, const std::string& column,
                        int64_t deadline_ns);

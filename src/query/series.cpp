@@ -165,6 +165,10 @@ Series SeriesReader::read(const Owner& owner, const std::vector<Piece>& pieces) 
   const bool in_order = is_in_order(pieces);
   Series series{.rank = owner.is_host ? std::nullopt : std::optional(owner.rank),
                 .host = owner.host};
+  size_t most = 0;
+  for (const Piece& piece : pieces) most += is_wanted(piece) ? piece.chunk.block.rows : 0;
+  series.steps.reserve(most);
+  series.values.reserve(most);
   std::vector<Precedence> precedence;
   for (const Piece& piece : pieces) {
     const store::BlockInfo& block = piece.chunk.block;

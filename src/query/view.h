@@ -27,8 +27,7 @@ struct Request {
 class Catalog {
  public:
   // A statement that does much for each run is interrupted between runs.
-  Catalog(store::Store& store, std::function<bool()> interrupted)
-      : store_(store), interrupted_(std::move(interrupted)), entries_(store.runs()) {}
+  Catalog(store::Store& store, std::function<bool()> interrupted);
 
   store::Store& store() { return store_; }
   std::vector<const store::RunEntry*> matching(const Request& request) const;
@@ -39,6 +38,7 @@ class Catalog {
   store::Store& store_;
   std::function<bool()> interrupted_;
   std::vector<store::RunEntry> entries_;
+  std::vector<const store::RunEntry*> by_name_;
   std::map<int64_t, RunView> loaded_;
 };
 
@@ -57,7 +57,7 @@ class Rows {
 
 // Serves one use of a view in one statement. A join scans it once for each outer row, so it may
 // keep what it has read.
-using Scanner = std::function<std::unique_ptr<Rows>(const RunView&, const Request&)>;
+using Scanner = std::function<std::unique_ptr<Rows>(const store::RunEntry&, const Request&)>;
 
 struct View {
   const char* name;
@@ -68,6 +68,7 @@ struct View {
 
 const std::vector<View>& all_views();
 
+Scanner scan_runs(Catalog& catalog);
 Scanner scan_metrics(Catalog& catalog, bool with_superseded);
 
 }  // namespace stepwatch::query

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/error.h"
 #include "query/facts.h"
 #include "query/fields.h"
 #include "query/report.h"
@@ -40,80 +39,20 @@ auto listed(RowList (*list)(Catalog&, const RunView&, const Request&), bool keye
     constexpr size_t kMaxKeptRows = 100'000;
     using Scan = std::pair<int64_t, std::optional<std::string>>;
     return [list, keyed, &catalog, kept = std::map<Scan, std::shared_ptr<const RowList>>(),
-            kept_rows = size_t{0}](const RunView& run, const Request& request) mutable {
+            kept_rows = size_t{0}](const store::RunEntry& run, const Request& request) mutable {
       if (kept_rows > kMaxKeptRows) {
         kept.clear();
         kept_rows = 0;
       }
       auto& rows = kept[{run.id, keyed ? request.key : std::nullopt}];
       if (!rows) {
-        rows = std::make_shared<const RowList>(list(catalog, run, request));
+        rows = std::make_shared<const RowList>(list(catalog, catalog.run(run), request));
         kept_rows += rows->size() + 1;
       }
       return std::make_unique<ListedRows>(rows, keyed);
     };
   };
 }
-
-// The JSON columns take work, so each is made only if it is asked for.
-class RunRow final : public Rows {
- public:
-  RunRow(store::Store& store, const RunView& run) : store_(store), run_(run) {}
-
-  bool next() override { return !std::exchange(seen_, true); }
-  std::string identity() override { return {}; }
-
-  Cell cell(size_t column) override {
-    if (!cells_.contains(column)) cells_[column] = compute(column);
-    return cells_[column];
-  }
-
- private:
-  enum Column {
-    kStatus,
-    kStarted,
-    kEnded,
-    kWorldSize,
-    kAttempts,
-    kDropped,
-    kStep,
-    kTags,
-    kConfig,
-    kMetadata
-  };
-
-  Cell compute(size_t column) {
-    switch (column) {
-      case kStatus:
-        return std::string(name_of(run_.latest().status));
-      case kStarted:
-        return time_cell(run_.start_unix_ns());
-      case kEnded:
-        return time_cell(run_.end_unix_ns());
-      case kWorldSize:
-        return integer_cell(run_.latest().world_size);
-      case kAttempts:
-        return integer_cell(run_.attempts.size());
-      case kDropped:
-        return integer_cell(run_.dropped());
-      case kStep:
-        return integer_cell(latest_step(store_, run_));
-      case kTags:
-        return to_text(tags_of(run_));
-      case kConfig:
-        return to_text(merged_fields(store_, run_, DocumentKind::kConfig));
-      case kMetadata:
-        return to_text(metadata_of(store_, run_));
-      default:
-        return to_text(summary_of(store_, run_));
-    }
-  }
-
-  store::Store& store_;
-  const RunView& run_;
-  bool seen_ = false;
-  std::map<size_t, Cell> cells_;
-};
 
 Cell text_or_null(const Json& object, const char* key) {
   const auto field = object.find(key);
@@ -229,38 +168,13 @@ View metrics_view(const char* name, bool with_superseded) {
 
 }  // namespace
 
-std::vector<const store::RunEntry*> Catalog::matching(const Request& request) const {
-  std::vector<const store::RunEntry*> found;
-  for (const store::RunEntry& entry : entries_) {
-    if ((!request.project || *request.project == entry.project) &&
-        (!request.run || *request.run == entry.name)) {
-      found.push_back(&entry);
-    }
-  }
-  return found;
-}
-
-const RunView& Catalog::run(const store::RunEntry& entry) {
-  if (interrupted_ && interrupted_()) fail("SQL: interrupted");
-  if (!loaded_.contains(entry.id)) loaded_.emplace(entry.id, load_run(store_, entry));
-  return loaded_.at(entry.id);
-}
-
-std::vector<std::string> Catalog::keys(const RunView& run, const Request& request) {
-  return request.key ? std::vector{*request.key} : store_.keys(run.id);
-}
-
 const std::vector<View>& all_views() {
   static const std::vector<View> kViews{
       {"runs",
        {"project TEXT", "name TEXT", "status TEXT", "started_at REAL", "ended_at REAL",
         "world_size INTEGER", "attempts INTEGER", "dropped INTEGER", "step INTEGER", "tags TEXT",
         "config TEXT", "metadata TEXT", "summary TEXT"},
-       [](Catalog& catalog) -> Scanner {
-         return [&catalog](const RunView& run, const Request& /*request*/) {
-           return std::make_unique<RunRow>(catalog.store(), run);
-         };
-       }},
+       scan_runs},
       metrics_view("metrics", false),
       metrics_view("all_metrics", true),
       {"summaries",

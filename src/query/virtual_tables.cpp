@@ -28,7 +28,7 @@ struct Cursor : sqlite3_vtab_cursor {
     while (!rows || !rows->next()) {
       rows.reset();
       if (runs_begun == runs.size()) return;
-      rows = scanner(binding.context.catalog.run(*runs[runs_begun++]), request);
+      rows = scanner(*runs[runs_begun++], request);
     }
   }
 };

@@ -89,6 +89,7 @@ class RealDisk final : public Disk {
 
   void seal_segment(const fs::path& journal, uint32_t number) override {
     journal::seal_segment(journal, number);
+    journal::sync_way_to(journal);
   }
 };
 

@@ -5,7 +5,7 @@
 #include <zstd_errors.h>
 
 #include "base/clock.h"
-#include "journal/pieces.h"
+#include "journal/receiver.h"
 #include "net/http_client.h"
 #include "query/questions.h"
 #include "query/wire.h"

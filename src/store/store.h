@@ -126,6 +126,11 @@ class Store {
   virtual std::vector<journal::Column> span_details(const BlockInfo& block) = 0;
   virtual journal::Column span_wall_ns(const BlockInfo& block) = 0;
 
+  // What a reader has worked out about a run, kept for later readers. It may be lost at any time,
+  // and whoever recalls it must check that it still holds.
+  virtual std::optional<std::string> recall(int64_t run, const std::string& topic) = 0;
+  virtual void remember(int64_t run, const std::string& topic, std::string memo) = 0;
+
   // What can aggregate points where they lie, if the store has that.
   virtual clickhouse::Cluster* engine() { return nullptr; }
 

@@ -16,7 +16,7 @@ using testing::HasSubstr;
 
 class CatchUp : public testing::Test, public test::ScratchRuns {
  protected:
-  fs::path index() const { return directory() / "index" / "index-1.sqlite"; }
+  fs::path index() const { return directory() / "index" / "index-2.sqlite"; }
 };
 
 RC_GTEST_FIXTURE_PROP(CatchUp, FollowingEqualsReadingAfresh, ()) {

@@ -74,6 +74,15 @@ ScriptedJournal& ScriptedJournal::begin_step(int64_t step) {
   return *this;
 }
 
+ScriptedJournal& ScriptedJournal::end_step(int64_t step, double seconds) {
+  const int64_t ns = to_ns(seconds);
+  writer_.append(RecordType::kSpan,
+                 journal::Span{{.kind = journal::SpanKind::kStep, .step = step, .unix_ns = now_ns_ - ns},
+                               {ns, journal::kAbsent, journal::kAbsent},
+                               {ns, journal::kAbsent, journal::kAbsent}});
+  return *this;
+}
+
 ScriptedJournal& ScriptedJournal::span(const std::string& phase, int64_t step, double seconds,
                                        uint8_t flags) {
   const journal::Span span{.start = {.names = names(phase).id,

@@ -25,6 +25,7 @@ class ScriptedJournal final : journal::SegmentSupply {
   ScriptedJournal& advance(double seconds);
   ScriptedJournal& log(const std::string& key, int64_t step, double value);
   ScriptedJournal& begin_step(int64_t step);
+  ScriptedJournal& end_step(int64_t step, double seconds);
   ScriptedJournal& span(const std::string& phase, int64_t step, double seconds, uint8_t flags = 0);
   ScriptedJournal& document(journal::DocumentKind kind, const std::string& json);
   ScriptedJournal& end(journal::Outcome outcome = journal::Outcome::kFinished);

@@ -1,9 +1,12 @@
 #include "store/clickhouse/clickhouse_store.h"
 
+#include <mutex>
+
 #include "store/clickhouse/block_fetcher.h"
 #include "store/clickhouse/catch_up.h"
 #include "store/clickhouse/read_ahead.h"
 #include "store/clickhouse/schema.h"
+#include "store/memo_buffer.h"
 
 namespace stepwatch::store::clickhouse {
 namespace {
@@ -43,6 +46,17 @@ struct Knowledge {
   std::map<std::string, ReadAhead<Chunks>> chunks{};
 };
 
+// Kept by each process for itself, as readers may have no right to insert.
+struct SharedMemos {
+  std::mutex mutex;
+  MemoBuffer buffer;
+};
+
+SharedMemos& shared_memos() {
+  static SharedMemos memos;
+  return memos;
+}
+
 class ClickHouseStore final : public Store {
  public:
   ClickHouseStore(const Location& location, AwaitIndex await_index)
@@ -81,6 +95,14 @@ class ClickHouseStore final : public Store {
   }
   Column span_wall_ns(const BlockInfo& block) override {
     return std::move(known_->blocks.columns(block, size_t{kAxisCount} + kSpanDetailCount, 1)[0]);
+  }
+  std::optional<std::string> recall(int64_t run, const std::string& topic) override {
+    const std::scoped_lock lock(shared_memos().mutex);
+    return shared_memos().buffer.find({run, directory_ / topic});
+  }
+  void remember(int64_t run, const std::string& topic, std::string memo) override {
+    const std::scoped_lock lock(shared_memos().mutex);
+    shared_memos().buffer.put({run, directory_ / topic}, std::move(memo));
   }
   Cluster* engine() override { return &cluster_; }
 

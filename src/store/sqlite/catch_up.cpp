@@ -125,6 +125,7 @@ class CatchUp {
     }
     database_.execute("DELETE FROM journals WHERE run = ?", run);
     database_.execute("DELETE FROM series WHERE run = ?", run);
+    database_.execute("DELETE FROM memos WHERE run = ?", run);
     database_.execute("DELETE FROM runs WHERE id = ?", run);
     forgot_runs_ = true;
   }

@@ -13,7 +13,7 @@ namespace {
 
 // The number changes with the schema or with anything derived into it. Releases that differ keep
 // separate indexes, each built from the journals.
-constexpr std::string_view kIndexName = "index-1.sqlite";
+constexpr std::string_view kIndexName = "index-2.sqlite";
 
 constexpr std::chrono::seconds kLockDeadline{600};
 
@@ -46,6 +46,8 @@ CREATE TABLE events(
   journal INTEGER NOT NULL, about INTEGER NOT NULL, step INTEGER NOT NULL, time INTEGER NOT NULL,
   name TEXT NOT NULL, data TEXT NOT NULL);
 CREATE INDEX events_by_journal ON events(journal, name);
+CREATE TABLE memos(
+  run INTEGER NOT NULL, topic TEXT NOT NULL, memo BLOB NOT NULL, UNIQUE(run, topic));
 PRAGMA user_version = 1;
 )";
 

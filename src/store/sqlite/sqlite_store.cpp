@@ -1,5 +1,6 @@
 #include "store/sqlite/sqlite_store.h"
 
+#include "store/memo_buffer.h"
 #include "store/sqlite/block_tables.h"
 #include "store/sqlite/catch_up.h"
 #include "store/sqlite/index_file.h"
@@ -40,10 +41,18 @@ class SqliteStore final : public Store {
     return read_chunk(*database_, chunk_id(block.id, 0), block.rows);
   }
 
+  std::optional<std::string> recall(int64_t run, const std::string& topic) override;
+  void remember(int64_t run, const std::string& topic, std::string memo) override {
+    unsaved_memos_.put({run, topic}, std::move(memo));
+  }
+
  private:
+  void save_memos();
+
   fs::path directory_;
   AwaitIndex await_index_;
   std::unique_ptr<Database> database_;
+  MemoBuffer unsaved_memos_;
 };
 
 void SqliteStore::read(const FolderFilter& wanted, const std::function<void()>& reader,
@@ -56,8 +65,12 @@ void SqliteStore::read(const FolderFilter& wanted, const std::function<void()>& 
     if (!catches_up) unreadable_ = await_index_();
     database_ = open_index(path);
     if (catches_up) unreadable_ = catch_up(*database_, directory_, wanted, interlude);
-    const Transaction snapshot(*database_, Transaction::Mode::kRead);
-    reader();
+    unsaved_memos_.take();
+    {
+      const Transaction snapshot(*database_, Transaction::Mode::kRead);
+      reader();
+    }
+    save_memos();
   };
   try {
     attempt(!await_index_ || path.empty());
@@ -66,6 +79,27 @@ void SqliteStore::read(const FolderFilter& wanted, const std::function<void()>& 
     discard_index(path);
     attempt(true);
   }
+}
+
+std::optional<std::string> SqliteStore::recall(int64_t run, const std::string& topic) {
+  if (auto memo = unsaved_memos_.find({run, topic})) return memo;
+  Query row = database_->query("SELECT memo FROM memos WHERE run = ? AND topic = ?", run, topic);
+  return row.step() ? std::optional(row.text(0)) : std::nullopt;
+}
+
+void SqliteStore::save_memos() try {
+  constexpr int kPatienceMs = 300;
+  const auto memos = unsaved_memos_.take();
+  if (memos.empty()) return;
+  sqlite3_busy_timeout(database_->handle(), kPatienceMs);
+  Transaction transaction(*database_, Transaction::Mode::kWrite);
+  for (const auto& [subject, memo] : memos) {
+    database_->execute("INSERT OR REPLACE INTO memos SELECT id, ?2, ?3 FROM runs WHERE id = ?1",
+                       subject.first, subject.second, Blob{memo});
+  }
+  transaction.commit();
+} catch (const SqliteError&) {  // NOLINT(bugprone-empty-catch)
+  // The index is busy or its disk is full, and the next reader works them out again.
 }
 
 std::vector<std::string> SqliteStore::damage() {
