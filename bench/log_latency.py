@@ -17,13 +17,13 @@ class Latency(NamedTuple):
     p99_us: float
 
 
-def _time_calls(
-    call: Callable[[Row, int], object], rows: list[Row], pause_seconds: float
+def time_calls(
+    call: Callable[[Row, int], object], rows: list[Row], pause_seconds: float = 0, first_step: int = 0
 ) -> Latency:
     """Each figure includes one reading of the clock."""
     clock = time.perf_counter_ns
     durations = []
-    for step, stored in enumerate(rows):
+    for step, stored in enumerate(rows, first_step):
         if pause_seconds:
             time.sleep(pause_seconds)
         row = {key: value + 0.0 for key, value in stored.items()}  # new, as a training loop's is
@@ -43,12 +43,12 @@ def _json_line(folder: Path, rows: list[Row], pause_seconds: float) -> Latency:
             file.write(json.dumps(row) + "\n")
             file.flush()
 
-        return _time_calls(write_line, rows, pause_seconds)
+        return time_calls(write_line, rows, pause_seconds)
 
 
 def _stepwatch(folder: Path, rows: list[Row], pause_seconds: float) -> Latency:
     with stepwatch.init(dir=folder, strict=True) as run:
-        return _time_calls(run.log, rows, pause_seconds)
+        return time_calls(run.log, rows, pause_seconds)
 
 
 def measure(folder: Path, steps: int, pause_seconds: float = 0) -> tuple[Latency, Latency]:

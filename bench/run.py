@@ -4,13 +4,10 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import agent_cost
 import log_latency
-import stepwatch
-import workload
 
 STEPS = 200_000
 
@@ -49,26 +46,6 @@ def cpp_log(programs: Path) -> None:
         )
 
 
-def disk(folder: Path) -> None:
-    with stepwatch.init("size", dir=folder, strict=True) as run:
-        for step, row in enumerate(workload.rows(STEPS)):
-            run.log(row, step)
-    start = time.perf_counter()
-    points = (
-        stepwatch.open(folder)
-        .sql("select sum(count) n from summaries where key not like 'system/%'")
-        .to_dicts()[0]["n"]
-    )
-    seconds = time.perf_counter() - start
-    journals, index = (
-        sum(path.stat().st_blocks * 512 for path in (folder / part).rglob("*")) / points
-        for part in ("runs", "index")
-    )
-    print(f"Disk, {points:,} points of {workload.name()}")
-    print(f"  {journals + index:.2f} bytes a point: journals {journals:.2f}, index {index:.2f}")
-    print(f"  indexed at {points / seconds / 1e6:.1f} million points/s")
-
-
 def memory(folder: Path) -> None:
     lengths = (20_000, 200_000, 2_000_000)
     script = Path(__file__).with_name("memory.py")
@@ -87,13 +64,17 @@ def agent(folder: Path) -> None:
 
 def main() -> None:
     cpp_log(Path(sys.argv[1]))
-    for benchmark in (python_log, disk, memory, agent):
+    for benchmark in (python_log, memory, agent):
         with tempfile.TemporaryDirectory() as folder:
             benchmark(Path(folder))
-    print(output_of(sys.executable, Path(__file__).with_name("torch_overhead.py")), end="")
-    print(
-        output_of(sys.executable, Path(__file__).with_name("server_load.py"), sys.argv[1]), end=""
-    )
+    for script, *arguments in (
+        ("reading.py", sys.argv[1]),
+        ("torch_overhead.py",),
+        ("server_load.py", sys.argv[1]),
+        ("stores.py", sys.argv[1]),
+    ):
+        sys.stdout.flush()
+        subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments], check=True)
 
 
 if __name__ == "__main__":
