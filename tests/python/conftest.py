@@ -26,7 +26,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(sys.executable).with_name("stepwatch")
+PROGRAM = Path(os.environ.get("PROGRAM_UNDER_TEST") or Path(sys.executable).with_name("stepwatch"))
 
 
 class Server:
@@ -35,7 +35,7 @@ class Server:
     def __init__(self, work, arguments, env):
         self.port = work.free_port()
         self._start = lambda: work.spawn(
-            PROGRAM, "serve", "--json", "--port", self.port, *arguments, env=env
+            work.program, "serve", "--json", "--port", self.port, *arguments, env=env
         )
         self.start()
 
@@ -77,6 +77,7 @@ class Workspace:
         self.folder = folder
         self.dir = folder / "runs"
         self.program = PROGRAM
+        self.launcher = []
         self._processes = []
 
     def script(self, code):
@@ -87,7 +88,7 @@ class Workspace:
     def spawn(self, *command, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
         process = subprocess.Popen(
-            [str(word) for word in command], env={**os.environ, **(env or {})}, **options
+            [str(word) for word in (*self.launcher, *command)], env={**os.environ, **(env or {})}, **options
         )
         self._processes.append(process)
         return process
@@ -119,7 +120,7 @@ class Workspace:
 
     def start_torchrun(self, code, *arguments, options=(), unchanged=False, ranks=3, env=None):
         return self.spawn(
-            *([PROGRAM, "run", "--name", "r", "--"] if unchanged else []),
+            *([self.program, "run", "--name", "r", "--"] if unchanged else []),
             *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
             *("--master-addr=127.0.0.1", f"--master-port={self.free_port()}", *options),
             *(self.plain_script(code), *arguments),
@@ -161,7 +162,7 @@ class Workspace:
         return self.wait(self.start(code, *arguments, **options), exit_code)
 
     def cli(self, *arguments, exit_code=0, **options):
-        return self.wait(self.spawn(PROGRAM, *arguments, **options), exit_code)
+        return self.wait(self.spawn(self.program, *arguments, **options), exit_code)
 
     def json(self, *arguments, exit_code=0):
         def refuse(constant):
@@ -221,6 +222,13 @@ def work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield workspace
     workspace.stop_processes()
+
+
+@pytest.fixture
+def caps(work, request):
+    """Each process that `work` starts gets 1 GiB of memory, unless marked, and 60 s of CPU."""
+    marker = request.node.get_closest_marker("memory_cap_mib")
+    work.launcher = ["prlimit", f"--data={(marker.args[0] if marker else 1024) << 20}", "--cpu=60"]
 
 
 @pytest.fixture(scope="session")

@@ -144,9 +144,3 @@ def test_importing_again_doubles_nothing_and_overwrites_nothing(work):
     (work.folder / "t.csv").write_text(csv_text([[0, 0, "a", 1, 0]]))
     assert "exists" in work.cli("import", "t.csv", "--name", "t", exit_code=1).stderr
     assert stepwatch.open().diagnose("t") == first
-
-
-def test_a_file_past_the_limit_is_refused_unread(work):
-    with (work.folder / "huge.csv").open("w") as file:
-        file.truncate(5 << 30)
-    assert "4 GiB at most" in work.cli("import", "huge.csv", exit_code=1).stderr

@@ -63,17 +63,13 @@ def test_no_rank_is_blamed_in_a_control(work, case):
     assert slow_ranks() == []
 
 
-def test_the_demo_names_its_slowed_rank(work, root):
-    output = work.wait(
-        work.spawn(sys.executable, root / "examples" / "demo.py", "--name", "demo")
-    ).stdout
+def test_the_demo_names_its_slowed_rank(work):
+    output = work.cli("demo", "--name", "demo").stdout
     assert "Rank 2 has been slow in forward since step" in output
     assert slow_ranks("demo")[0]["since_step"] == pytest.approx(80, abs=2)
     assert work.value("select last from summaries where key = 'accuracy'") > 0.9
 
 
-def test_the_healthy_demo_blames_nobody(work, root):
-    work.wait(
-        work.spawn(sys.executable, root / "examples" / "demo.py", "--name", "demo", "--healthy")
-    )
+def test_the_healthy_demo_blames_nobody(work):
+    work.cli("demo", "--name", "demo", "--healthy")
     assert slow_ranks("demo") == []

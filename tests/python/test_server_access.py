@@ -6,6 +6,8 @@ import threading
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("caps")
+
 TOKENS = {"STEPWATCH_TOKEN": "full", "STEPWATCH_READ_TOKEN": "look"}
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n)"
 

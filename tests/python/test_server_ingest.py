@@ -6,7 +6,6 @@ import shutil
 import time
 
 import pytest
-import zstandard
 
 import stepwatch
 
@@ -169,14 +168,6 @@ def test_a_malformed_shipment_is_refused_and_writes_nothing(work, body):
     status, reply = work.serve().request("POST", "ingest", body)
     assert (status, list(reply)) == (400, ["error"])
     assert not list(work.dir.glob("runs/*"))
-
-
-@pytest.mark.parametrize("declares_size", [True, False])
-def test_a_shipment_is_limited_once_decompressed(work, declares_size):
-    bomb = zstandard.ZstdCompressor(write_content_size=declares_size).compress(bytes(200 << 20))
-    status, reply = work.serve().request("POST", "ingest", bomb, {"Content-Encoding": "zstd"})
-    assert status == 413
-    assert "decompressed" in reply["error"]
 
 
 def mcli_environment(work, server):

@@ -4,6 +4,8 @@ import math
 import os
 import pty
 import select
+import shutil
+import time
 
 import jsonschema
 import openapi_spec_validator
@@ -168,6 +170,29 @@ def test_runs_are_searched_and_sorted_with_nan_last(work):
     assert names(sort="last:loss", order="asc") == ["none", "inf", "nan"]
 
 
+def test_what_is_remembered_of_a_finished_run_gives_way_when_it_goes_on(work):
+    job = """
+        step = int(sys.argv[1])
+        run = stepwatch.init("r", config={"from": step}, tags=[f"tag{step}"])
+        run.log({"loss": step}, step)
+        run.log_metadata({"part": step})
+    """
+
+    def listed():
+        page = work.serve().get("runs", sort="last:loss")["runs"]
+        return work.json("sql", "select * from runs"), page
+
+    for step in (1, 2):
+        work.python(job, step)
+        work.until(lambda: not work.agents())
+        time.sleep(2.1)  # until the run counts as settled
+        first, remembered = listed(), listed()
+        assert first == remembered
+        assert first[0][0]["attempts"] == first[1][0]["step"] == step
+    shutil.rmtree(work.dir / "index")
+    assert listed() == remembered
+
+
 def test_top_draws_in_a_terminal_and_gives_it_back(work, server):
     keyboard, terminal = pty.openpty()
     top = work.spawn(work.program, "top", "--server", server.url, stdin=terminal, stdout=terminal)
@@ -187,12 +212,11 @@ def test_top_draws_in_a_terminal_and_gives_it_back(work, server):
     assert work.json("top")["ranks"][1]["status"] == "finished"
 
 
-def test_the_demo_ends_by_serving_its_run_in_a_terminal(work, root):
+def test_the_demo_ends_by_serving_its_run_in_a_terminal(work):
     keyboard, terminal = pty.openpty()
-    python = work.program.with_name("python")
     demo = work.spawn(
-        python,
-        root / "examples/demo.py",
+        work.program,
+        "demo",
         "--steps",
         20,
         stdin=terminal,

@@ -1,0 +1,34 @@
+"""A rank that keeps count, in a file that outlives it, of the calls that have returned."""
+
+import mmap
+import sys
+import time
+
+import stepwatch
+
+RETURNED, LONGEST_CALL_NS, HAS_FINISHED = range(3)
+
+
+def open_ledger(path):
+    with open(path, "r+b") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+
+
+def main(ledger, rank, steps, keys):
+    run = stepwatch.init("r", rank=rank, world_size=2, log_interval=0.1)
+    row = {"x": 0, **{f"key{index}": index for index in range(1, keys)}}
+    for step in range(steps):
+        row["x"] = 2 * step + rank
+        start = time.monotonic_ns()
+        run.log(row, step)
+        ledger[RETURNED] = step + 1
+        ledger[LONGEST_CALL_NS] = max(ledger[LONGEST_CALL_NS], time.monotonic_ns() - start)
+        if step % 50 == 0:
+            time.sleep(0.01)
+    sys.stdin.read()
+    run.finish()
+    ledger[HAS_FINISHED] = 1
+
+
+if __name__ == "__main__":
+    main(open_ledger(sys.argv[1]), *map(int, sys.argv[2:]))
