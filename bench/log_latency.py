@@ -18,7 +18,10 @@ class Latency(NamedTuple):
 
 
 def time_calls(
-    call: Callable[[Row, int], object], rows: list[Row], pause_seconds: float = 0, first_step: int = 0
+    call: Callable[[Row, int], object],
+    rows: list[Row],
+    pause_seconds: float = 0,
+    first_step: int = 0,
 ) -> Latency:
     """Each figure includes one reading of the clock."""
     clock = time.perf_counter_ns

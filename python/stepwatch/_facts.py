@@ -26,6 +26,12 @@ def record(run: Run, *finders: Callable[[], Mapping[str, object]], replace: bool
             run._log_facts(facts, replace=replace)
 
 
+def precision_name(dtype: str) -> str:
+    return {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "fp64"}.get(
+        dtype, dtype
+    )
+
+
 def warn(message: str) -> None:
     """Not through `warnings`, which a job may have set to raise."""
     if sys.stderr is not None:

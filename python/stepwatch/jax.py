@@ -14,8 +14,6 @@ from stepwatch import _facts
 
 __all__ = ["checkpoint", "init"]
 
-_TYPE_NAMES = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "fp64"}
-
 
 def init(
     name: str | None = None, *, mesh: Any = None, params: Any = None, **options: Any
@@ -64,7 +62,7 @@ def _layout_facts(mesh: Any, params: Any) -> dict[str, object]:
     if arrays := [leaf for leaf in jax.tree.leaves(params) if isinstance(leaf, jax.Array)]:
         largest = max(arrays, key=lambda array: array.size)
         facts["parameters"] = sum(array.size for array in arrays)
-        facts["precision"] = _TYPE_NAMES.get(largest.dtype.name, largest.dtype.name)
+        facts["precision"] = _facts.precision_name(largest.dtype.name)
         facts["parallelism"] = "spmd" if len(largest.sharding.device_set) > 1 else "none"
         facts["sharding_strategy"] = "NO_SHARD" if largest.is_fully_replicated else "FULL_SHARD"
     return facts

@@ -150,7 +150,8 @@ std::vector<Pairs> gather_pairs(const Workload& workload, const Scenario& scenar
 Scenario evened_out(const Workload& workload, const Scenario& scenario, size_t first_step) {
   Scenario even{scenario.own, std::vector<bool>(workload.step_count())};
   const size_t steps = workload.step_count();
-  std::fill(even.even_microbatches.begin() + static_cast<ptrdiff_t>(first_step), even.even_microbatches.end(), true);
+  std::fill(even.even_microbatches.begin() + static_cast<ptrdiff_t>(first_step),
+            even.even_microbatches.end(), true);
   for (const Stage& stage : workload.stages) {
     Sample sums(steps);
     Sample counts(steps);
@@ -163,7 +164,8 @@ Scenario evened_out(const Workload& workload, const Scenario& scenario, size_t f
     }
     for (const size_t rank : stage.ranks) {
       for (size_t step = first_step; step < steps; ++step) {
-        if (workload.timings.has(rank, step)) even.own(rank, step) = static_cast<float>(sums[step] / counts[step]);
+        if (workload.timings.has(rank, step))
+          even.own(rank, step) = static_cast<float>(sums[step] / counts[step]);
       }
     }
   }

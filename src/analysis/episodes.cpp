@@ -63,7 +63,8 @@ Sample count_above(const Workload& workload, const Grid& scores, float level) {
   Sample counts;
   for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
     uint32_t count = 0;
-    for (size_t step = 0; step < workload.step_count(); ++step) count += scores(rank, step) > level ? 1 : 0;
+    for (size_t step = 0; step < workload.step_count(); ++step)
+      count += scores(rank, step) > level ? 1 : 0;
     counts.push_back(count);
   }
   return counts;

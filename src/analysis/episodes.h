@@ -14,9 +14,10 @@ struct Episode {
   double evidence = 0;
 };
 
-// `scores` is log(own work / expected), and NaN outside the judged steps. The test assumes nothing about the shape of the noise: for
-// each of several levels it compares how often the rank scores above that level with how often
-// the other ranks do. Returns each rank's episodes, in which the levels overlap.
+// `scores` is log(own work / expected), and NaN outside the judged steps. The test assumes nothing
+// about the shape of the noise: for each of several levels it compares how often the rank scores
+// above that level with how often the other ranks do. Returns each rank's episodes, in which the
+// levels overlap.
 std::vector<std::vector<Episode>> find_episodes(const Workload& workload, const Grid& scores);
 
 }  // namespace stepwatch::analysis

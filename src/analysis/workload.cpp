@@ -227,7 +227,8 @@ Grid median_of_peers(const Workload& workload, const Grid& grid) {
       const auto each_value = [&](const auto& visit) {
         for (const size_t rank : stage.ranks) {
           for (size_t i = 0; i < count; ++i) {
-            if (const float value = grid(rank, first + i); !std::isnan(value)) visit(rank, i, value);
+            if (const float value = grid(rank, first + i); !std::isnan(value))
+              visit(rank, i, value);
           }
         }
       };

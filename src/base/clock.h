@@ -21,4 +21,13 @@ constexpr int64_t to_ns(double seconds) {
   return static_cast<int64_t>(seconds * kNanosPerSecond + (seconds < 0 ? -0.5 : 0.5));
 }
 
+// Never negative.
+constexpr double seconds_between(int64_t from_ns, int64_t to_ns) {
+  // Subtracted before converting, as a double holds a date only to a fraction of a microsecond.
+  return to_ns > from_ns
+             ? static_cast<double>(static_cast<uint64_t>(to_ns) - static_cast<uint64_t>(from_ns)) /
+                   1e9
+             : 0;
+}
+
 }  // namespace stepwatch

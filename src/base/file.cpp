@@ -14,6 +14,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#include "base/error.h"
+
 namespace stepwatch {
 namespace {
 
@@ -99,6 +101,14 @@ void AtomicFile::commit() {
 }
 
 void sync_folder(const fs::path& folder) { File(folder, O_RDONLY | O_DIRECTORY).sync(); }
+
+File open_input(const fs::path& path, size_t most_bytes) {
+  if (fs::exists(path) && !fs::is_regular_file(path)) fail("{}: this is not a file", path.string());
+  File file(path, O_RDONLY);
+  if (file.size() > most_bytes)
+    fail("{}: this kind of file may have {} GiB at most", path.string(), most_bytes >> 30);
+  return file;
+}
 
 std::optional<std::string> read_small_file(const fs::path& path) {
   constexpr size_t kLimit = 1 << 20;

@@ -73,6 +73,9 @@ class AtomicFile {
 // Makes the names in the folder outlast a power loss.
 void sync_folder(const fs::path& folder);
 
+// Opens a user's file to read. Refuses what is no plain file, or is larger than this.
+File open_input(const fs::path& path, size_t most_bytes);
+
 // For files of /proc and /sys, where absence is normal. Reads 1 MiB at most.
 std::optional<std::string> read_small_file(const fs::path& path);
 

@@ -55,6 +55,23 @@ Json json_number(double value) {
   return value;
 }
 
+std::vector<std::pair<std::string, const Json*>> leaves_of(const Json& object) {
+  std::vector<std::pair<std::string, const Json*>> leaves;
+  for (const auto& [key, value] : object.items()) {
+    if (!value.is_object() || value.empty()) {
+      leaves.emplace_back(key, &value);
+      continue;
+    }
+    for (const auto& [below, leaf] : leaves_of(value)) leaves.emplace_back(key + "/" + below, leaf);
+  }
+  return leaves;
+}
+
+std::string text_field(const Json& object, const char* key) {
+  const auto field = object.find(key);
+  return field != object.end() && field->is_string() ? field->get<std::string>() : "";
+}
+
 std::string valid_utf8(std::string_view bytes) {
   if (std::ranges::all_of(bytes, [](unsigned char c) { return c < 0x80; })) {
     return std::string(bytes);

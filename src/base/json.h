@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace stepwatch {
 
@@ -23,6 +25,12 @@ Json json_number(double value);
 
 // The reverse. Nothing for any other value.
 std::optional<double> number_in(const Json& value);
+
+// The values of nested objects, under their keys joined by '/'. An empty object is a value.
+std::vector<std::pair<std::string, const Json*>> leaves_of(const Json& object);
+
+// Empty unless `object` has text under `key`.
+std::string text_field(const Json& object, const char* key);
 
 std::string valid_utf8(std::string_view bytes);
 

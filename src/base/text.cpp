@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cmath>
@@ -31,6 +32,21 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
     at = end + 1;
   }
   return pieces;
+}
+
+std::pair<std::string_view, std::string_view> cut_at(std::string_view text, char separator) {
+  const size_t at = text.find(separator);
+  return {text.substr(0, at), at == text.npos ? std::string_view() : text.substr(at + 1)};
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
+bool matches_any(const std::vector<std::string>& globs, std::string_view text) {
+  return std::ranges::any_of(globs, [&](const std::string& glob) {
+    return ::fnmatch(glob.c_str(), std::string(text).c_str(), FNM_NOESCAPE) == 0;
+  });
 }
 
 std::optional<int> last_number_in(std::string_view text) {

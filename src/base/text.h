@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace stepwatch {
@@ -14,6 +15,14 @@ std::string lower(std::string_view text);
 
 // The non-empty pieces between any of the `separators`.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+// What comes before the first `separator`, and what after.
+std::pair<std::string_view, std::string_view> cut_at(std::string_view text, char separator);
+
+std::string_view without_byte_order_mark(std::string_view text);
+
+// Whether any of the shell globs matches the whole text.
+bool matches_any(const std::vector<std::string>& globs, std::string_view text);
 
 // Nothing unless the whole text is one number.
 template <typename T>

@@ -65,6 +65,7 @@ int run_command(query::Reader& /*runs*/, const Arguments& arguments) {
   if (const auto earlier = environment("PYTHONPATH")) path += ":" + *earlier;
   set("PYTHONPATH", path);
   set("STEPWATCH_DIR", fs::absolute(journal::run_directory(arguments.dir)).lexically_normal());
+  if (arguments.dir && !arguments.server) ::unsetenv("STEPWATCH_SERVER");
   set("STEPWATCH_SERVER", server_address(arguments.server));
   if (!arguments.serving.exports.empty())
     set("STEPWATCH_EXPORT", fmt::to_string(fmt::join(arguments.serving.exports, " ")));

@@ -10,15 +10,9 @@ namespace {
 
 constexpr size_t kFieldsShown = 60;
 
-void flatten(const std::string& prefix, const Json& object, query::Table& table) {
-  for (const auto& [key, value] : object.items()) {
-    if (value.is_object() && !value.empty()) {
-      flatten(prefix + key + "/", value, table);
-      continue;
-    }
-    const bool is_time = key.ends_with("_time") && value.is_number() && value > 1e9 && value < 1e10;
-    table.rows.push_back({prefix + key, is_time ? format_time(value) : format_value(value)});
-  }
+std::string format_field(const std::string& key, const Json& value) {
+  const bool is_time = key.ends_with("_time") && value.is_number() && value > 1e9 && value < 1e10;
+  return is_time ? format_time(value) : format_value(value);
 }
 
 void print_section(std::string_view title, const query::Table& table, bool with_header) {
@@ -30,7 +24,8 @@ void print_section(std::string_view title, const query::Table& table, bool with_
 
 void print_fields(std::string_view title, const Json& object) {
   query::Table table{{"key", "value"}, {}};
-  flatten("", object, table);
+  for (const auto& [key, value] : leaves_of(object))
+    table.rows.push_back({key, format_field(key, *value)});
   if (const size_t count = table.rows.size(); count > kFieldsShown) {
     table.rows.resize(kFieldsShown);
     table.rows.push_back({"…", fmt::format("{} more, with --json", count - kFieldsShown)});

@@ -12,6 +12,14 @@
 namespace stepwatch::cli {
 namespace {
 
+// Six significant digits, or all the digits of a whole number.
+std::string format_number(double value) {
+  if (!std::isfinite(value)) return json_number(value).get<std::string>();
+  const bool whole =
+      std::abs(value) < 1e15 && (std::abs(value) >= 1e6 || value == std::floor(value));
+  return whole ? fmt::format("{:.0f}", value) : fmt::format("{:.6g}", value);
+}
+
 // In terminal columns, which fmt works out in order to pad.
 size_t width_of(std::string_view text) {
   return 2 * text.size() - (fmt::formatted_size("{:<{}}", text, 2 * text.size()) - text.size());
@@ -82,13 +90,6 @@ void print_table(const query::Table& table, std::string_view indent, bool with_h
   for (const query::Row& row : table.rows) measure(row);
   if (with_header) fmt::print("{}\n", bold(lay_out(header)));
   for (const query::Row& row : table.rows) fmt::print("{}\n", lay_out(row));
-}
-
-std::string format_number(double value) {
-  if (!std::isfinite(value)) return json_number(value).get<std::string>();
-  const bool whole =
-      std::abs(value) < 1e15 && (std::abs(value) >= 1e6 || value == std::floor(value));
-  return whole ? fmt::format("{:.0f}", value) : fmt::format("{:.6g}", value);
 }
 
 std::string format_time(double unix_seconds) {

@@ -20,9 +20,6 @@ void print_wrapped(std::string_view lead, std::string_view text);
 // Aligned, numbers to the right. Null is blank.
 void print_table(const query::Table& table, std::string_view indent = "", bool with_header = true);
 
-// Six significant digits, or all the digits of a whole number.
-std::string format_number(double value);
-
 // Local time, to the second.
 std::string format_time(double unix_seconds);
 

@@ -41,7 +41,8 @@ class Windows {
     const int64_t window =
         std::max(std::min(window_of(unix_ns), now_), last.is_null() ? 0 : last.get<int64_t>() + 1);
     if (!std::isfinite(value)) return lose("NaN and the infinities cannot be stored there");
-    if (window < now_ - kOldestWindows) return lose("points over a day old cannot be stored there");
+    if (window < now_ - kOldestWindows)
+      return lose("points over 23 hours old cannot be stored there");
     Json& types = memory_["types"];
     if (!types.contains(series.name) && types.size() >= kMaxTypesOfARun)
       return lose(

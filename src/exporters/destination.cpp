@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/text.h"
+
 namespace stepwatch::exporters {
 
 std::string digest_of(std::string_view text) {
@@ -19,7 +21,7 @@ std::string defined(const Json& memory, const std::string& key, const char* fiel
 }
 
 std::optional<double> new_goodput(const Spec& spec, const RunStatus* status, Json& memory) {
-  if (status == nullptr || journal::matches_any(spec.ignore, "goodput")) return std::nullopt;
+  if (status == nullptr || matches_any(spec.ignore, "goodput")) return std::nullopt;
   const Json& percent = status->diagnosis["goodput"]["percent"];
   return std::exchange(memory["goodput"], percent) == percent ? std::nullopt : number_in(percent);
 }

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "journal/layout.h"
 #include "journal/names.h"
 #include "journal/sealing.h"
@@ -94,7 +95,7 @@ bool Follower::wants(Source& source, std::string_view key) const {
   const auto known = source.wanted.find(key);
   if (known != source.wanted.end()) return known->second;
   return source.wanted[std::string(key)] =
-             spec_.wants(key) && !journal::matches_any(source.header.ignore_keys, key);
+             spec_.wants(key) && !matches_any(source.header.ignore_keys, key);
 }
 
 void Follower::decode(Source& source, const journal::Record& record, Json& memory,
@@ -126,16 +127,14 @@ void Follower::decode(Source& source, const journal::Record& record, Json& memor
     const std::vector<std::string>& names = source.names[span->start.names];
     const bool is_step = span->start.kind == journal::SpanKind::kStep;
     if (!is_step && names.empty()) return;
-    const std::string key = is_step              ? "phase/step"
-                            : names[0] == "step" ? "phase/step_phase"
-                                                 : "phase/" + names[0];
+    const std::string key = is_step ? journal::kStepSeries : journal::series_of_phase(names[0]);
     if (wants(source, key))
       emit(Kind::kMetric, journal::kAboutWriter, key, span->start.step, span->end_unix_ns(),
            to_seconds(span->total.wall_ns));
   } else if (record.type == RecordType::kHeartbeat) {
     const auto beat = take<journal::Heartbeat>(payload);
     if (beat && !header.attach && header.parent_journal.empty() &&
-        !journal::matches_any(spec_.ignore, "heartbeat"))
+        !matches_any(spec_.ignore, "heartbeat"))
       emit(Kind::kHeartbeat, journal::kAboutWriter, "heartbeat", kAbsent, beat->unix_ns, 1);
   } else if (record.type == RecordType::kDocument) {
     const auto head = take<journal::DocumentHead>(payload);
@@ -144,7 +143,7 @@ void Follower::decode(Source& source, const journal::Record& record, Json& memor
     if (head->kind == journal::DocumentKind::kDefinition) memory["definitions"].update(document);
     const Json name = document.value("name", Json());
     if (head->kind == journal::DocumentKind::kEvent && name.is_string() && !is_attachment(name) &&
-        !journal::matches_any(spec_.ignore, "event/" + name.get<std::string>())) {
+        !matches_any(spec_.ignore, "event/" + name.get<std::string>())) {
       emit(Kind::kEvent, head->about, name.get_ref<const std::string&>(), head->step, head->unix_ns,
            head->step == kAbsent ? 0 : static_cast<double>(head->step));
     }

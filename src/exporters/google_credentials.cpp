@@ -17,10 +17,6 @@ fs::path gclouds_file() {
          "application_default_credentials.json";
 }
 
-std::string text_in(const Json& object, const char* key) {
-  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
-}
-
 }  // namespace
 
 GoogleCredentials::GoogleCredentials(const std::optional<std::string>& choice,
@@ -38,10 +34,10 @@ GoogleCredentials::GoogleCredentials(const std::optional<std::string>& choice,
         path.string());
   }
   file_ = parse_json(*text);
-  const std::string type = text_in(file_, "type");
+  const std::string type = text_field(file_, "type");
   if (type == "service_account") {
     sign_token();
-  } else if (type != "authorized_user" || text_in(file_, "refresh_token").empty()) {
+  } else if (type != "authorized_user" || text_field(file_, "refresh_token").empty()) {
     fail("export: {} is neither a service account's key nor a gcloud user's credentials",
          path.string());
   }
@@ -49,11 +45,11 @@ GoogleCredentials::GoogleCredentials(const std::optional<std::string>& choice,
 
 // Google takes a token that the account has signed itself, with no exchange.
 std::string GoogleCredentials::sign_token() const try {
-  const std::string account = text_in(file_, "client_email");
+  const std::string account = text_field(file_, "client_email");
   const int64_t now = unix_ns() / kNanosPerSecond;
   jwt::jwt_object token{jwt::params::algorithm("RS256"),
-                        jwt::params::secret(text_in(file_, "private_key"))};
-  token.header().add_header("kid", text_in(file_, "private_key_id"));
+                        jwt::params::secret(text_field(file_, "private_key"))};
+  token.header().add_header("kid", text_field(file_, "private_key_id"));
   token.add_claim("iss", account)
       .add_claim("sub", account)
       .add_claim("aud", "https://monitoring.googleapis.com/");
@@ -66,9 +62,9 @@ std::string GoogleCredentials::sign_token() const try {
 void GoogleCredentials::fetch_token(const net::Call& call) {
   const net::Reply reply = client_.send(call);
   const Json answer = parse_json(reply.body);
-  token_ = text_in(answer, "access_token");
+  token_ = text_field(answer, "access_token");
   if (!reply.ok() || token_.empty())
-    fail("no access token: HTTP {} {}", reply.status, text_in(answer, "error"));
+    fail("no access token: HTTP {} {}", reply.status, text_field(answer, "error"));
   const double seconds = std::clamp(number_in(answer.value("expires_in", Json())).value_or(0), 0.0,
                                     1.0 * kTokenSeconds);
   expires_ns_ = unix_ns() + (static_cast<int64_t>(seconds) - kRenewEarlySeconds) * kNanosPerSecond;
@@ -82,20 +78,20 @@ std::vector<std::string> GoogleCredentials::headers() {
     fetch_token(
         {.url = "http://" + host + "/computeMetadata/v1/instance/service-accounts/default/token",
          .headers = {"Metadata-Flavor: Google"}});
-  } else if (text_in(file_, "type") == "service_account") {
+  } else if (text_field(file_, "type") == "service_account") {
     token_ = sign_token();
     expires_ns_ = unix_ns() + (kTokenSeconds - kRenewEarlySeconds) * kNanosPerSecond;
   } else {
     std::string form = "grant_type=refresh_token";
     for (const char* field : {"client_id", "client_secret", "refresh_token"})
-      form += fmt::format("&{}={}", field, net::percent_encode(text_in(file_, field)));
-    const std::string url = text_in(file_, "token_uri");
+      form += fmt::format("&{}={}", field, net::percent_encode(text_field(file_, field)));
+    const std::string url = text_field(file_, "token_uri");
     fetch_token({.method = "POST",
                  .url = url.empty() ? "https://oauth2.googleapis.com/token" : url,
                  .body = form});
   }
   std::vector<std::string> headers{"Authorization: Bearer " + token_};
-  if (const std::string payer = text_in(file_, "quota_project_id"); !payer.empty())
+  if (const std::string payer = text_field(file_, "quota_project_id"); !payer.empty())
     headers.push_back("x-goog-user-project: " + payer);
   return headers;
 }

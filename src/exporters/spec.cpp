@@ -19,9 +19,8 @@ const std::map<std::string, std::string_view> kKinds{
     {"webhook", "kinds link"}};
 
 std::pair<std::string, std::string> name_and_value(std::string_view part) {
-  const size_t equals = std::min(part.find('='), part.size());
-  return {lower(part.substr(0, equals)),
-          std::string(part.substr(std::min(equals + 1, part.size())))};
+  const auto [name, value] = cut_at(part, '=');
+  return {lower(name), std::string(value)};
 }
 
 void check_target(const Spec& spec) {
@@ -75,9 +74,9 @@ Spec parse_spec(std::string_view word) {
 }  // namespace
 
 bool Spec::wants(std::string_view key) const {
-  if (journal::matches_any(ignore, key)) return false;
+  if (matches_any(ignore, key)) return false;
   if (key == "phase/step") return true;
-  if (!keys.empty()) return journal::matches_any(keys, key);
+  if (!keys.empty()) return matches_any(keys, key);
   return !key.starts_with("system/") && !key.starts_with("phase/");
 }
 

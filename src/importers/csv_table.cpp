@@ -18,10 +18,6 @@ namespace {
 constexpr size_t kChunkBytes = 1 << 20;
 constexpr size_t kHeaderWithinBytes = 64 << 10;
 
-std::string_view without_byte_order_mark(std::string_view bytes) {
-  return bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-}
-
 std::string without_hard_spaces(std::string text) {
   for (const std::string_view space : {"\u00A0", "\u202F"}) {
     for (size_t at = 0; (at = text.find(space, at)) != std::string::npos;)
@@ -67,19 +63,10 @@ bool is_comment(const std::vector<std::string>& cells) {
   return cells[0].starts_with("# ") || (cells[0].starts_with('#') && cells.size() == 1);
 }
 
-File open_table(const fs::path& path) {
-  if (fs::exists(path) && !fs::is_regular_file(path)) fail("{}: this is not a file", path.string());
-  File file(path, O_RDONLY);
-  if (file.size() > CsvTable::kMaxFileBytes) {
-    fail("{}: a table may have {} GiB at most", path.string(), CsvTable::kMaxFileBytes >> 30);
-  }
-  return file;
-}
-
 }  // namespace
 
 CsvTable::CsvTable(const fs::path& path, const std::vector<ColumnNames>& layouts)
-    : file_(open_table(path)) {
+    : file_(open_input(path, kMaxFileBytes)) {
   find_header(layouts);
 }
 

@@ -45,8 +45,7 @@ FlightDumps read_flight_dumps(const fs::path& folder) {
     const File file(folder / name, O_RDONLY);
     std::string bytes;
     file.read_at(0, 64, bytes);
-    const std::string_view start =
-        trim(std::string_view(bytes).substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+    const std::string_view start = trim(without_byte_order_mark(bytes));
     const bool is_pickle = start.starts_with('\x80');
     // Logs often lie beside the dumps.
     if (!is_pickle && !start.starts_with('{') && !name.ends_with(".json")) continue;

@@ -14,9 +14,7 @@ constexpr size_t kMaxFileBytes = size_t{4} << 30;
 constexpr size_t kMaxDocumentBytes = 256 << 20;
 constexpr size_t kChunkBytes = 1 << 20;
 
-std::string_view content_of(std::string_view bytes) {
-  return trim(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-}
+std::string_view content_of(std::string_view bytes) { return trim(without_byte_order_mark(bytes)); }
 
 // wandb's own keys begin with an underscore, and the user's come before them.
 std::optional<std::string> find_key(const Json& entry, std::span<const std::string_view> names) {
@@ -156,13 +154,13 @@ bool is_json_log(const fs::path& path) {
   const std::string extension = lower(path.extension().string());
   if (extension == ".json" || extension == ".jsonl") return true;
   std::string start;
-  open_log(path, SIZE_MAX).read_at(0, 4096, start);
+  open_input(path, SIZE_MAX).read_at(0, 4096, start);
   const std::string_view text = content_of(start);
   return text.starts_with('{') || (text.starts_with('[') && trim(text.substr(1)).starts_with('{'));
 }
 
 MetricLogs read_json_log(const fs::path& path, const ImportRequest& request) {
-  const File file = open_log(path, kMaxFileBytes);
+  const File file = open_input(path, kMaxFileBytes);
   EntryReader reader(file);
   if (!read_lines(file, reader, request)) read_document(file, reader);
   return reader.finish();

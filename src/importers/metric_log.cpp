@@ -169,12 +169,4 @@ std::optional<int64_t> unix_ns_from(double number) {
   return std::llround(seconds * 1e6) * 1000;
 }
 
-File open_log(const fs::path& path, size_t most_bytes) {
-  if (fs::exists(path) && !fs::is_regular_file(path)) fail("{}: this is not a file", path.string());
-  File file(path, O_RDONLY);
-  if (file.size() > most_bytes)
-    fail("{}: this kind of file may have {} GiB at most", path.string(), most_bytes >> 30);
-  return file;
-}
-
 }  // namespace stepwatch::importers

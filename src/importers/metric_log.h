@@ -71,7 +71,4 @@ inline constexpr std::string_view kTimeNames[] = {"timestamp", "wall_time", "tim
 // Unix seconds or milliseconds. Nothing for a number too small to be a date, such as a duration.
 std::optional<int64_t> unix_ns_from(double number);
 
-// Refuses what is no plain file, or is larger than this.
-File open_log(const fs::path& path, size_t most_bytes);
-
 }  // namespace stepwatch::importers

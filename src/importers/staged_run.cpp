@@ -87,7 +87,7 @@ void StagedRun::write_journal(const journal::Header& header,
 }
 
 void StagedRun::publish() {
-  File(staged_, O_RDONLY | O_DIRECTORY).sync();
+  sync_folder(staged_);
   fs::create_directories(target_.parent_path());
   std::error_code error;
   fs::rename(staged_, target_, error);

@@ -64,11 +64,11 @@ std::vector<fs::path> find_event_files(const fs::path& path) {
 
 MetricLogs read_tensorboard(const std::vector<fs::path>& files, const ImportRequest& request) {
   uint64_t total = 0;
-  for (const fs::path& path : files) total += open_log(path, kMaxFileBytes).size();
+  for (const fs::path& path : files) total += open_input(path, kMaxFileBytes).size();
   MetricLogs logs;
   uint64_t done = 0;
   for (const fs::path& path : files) {
-    const File file = open_log(path, kMaxFileBytes);
+    const File file = open_input(path, kMaxFileBytes);
     const std::string folder = path.lexically_relative(request.path).parent_path();
     read_file(file, logs[folder],
               [&](size_t offset) { request.on_progress(done + offset, total); });

@@ -60,8 +60,9 @@ void join_planes(const uint8_t* __restrict planes, uint64_t* __restrict words, s
   }
 }
 
-constexpr std::array kPlaneJoiners{join_planes<0>, join_planes<1>, join_planes<2>, join_planes<3>, join_planes<4>,
-                                   join_planes<5>, join_planes<6>, join_planes<7>, join_planes<8>};
+constexpr std::array kPlaneJoiners{join_planes<0>, join_planes<1>, join_planes<2>,
+                                   join_planes<3>, join_planes<4>, join_planes<5>,
+                                   join_planes<6>, join_planes<7>, join_planes<8>};
 
 // Undoes a Transform in one pass, with a running sum for each order of difference.
 template <size_t kOrder>
@@ -73,7 +74,8 @@ void restore(std::span<uint64_t> words, unsigned shift, uint64_t base) {
     return (sums[0] << shift) + base;
   };
   for (size_t i = 0; i != kOrder; ++i) words[i] = add(i, words[i]);
-  for (uint64_t& word : words.subspan(kOrder)) word = add(kOrder, kOrder > 0 ? unzigzag(word) : word);
+  for (uint64_t& word : words.subspan(kOrder))
+    word = add(kOrder, kOrder > 0 ? unzigzag(word) : word);
 }
 
 constexpr std::array kRestorers{restore<0>, restore<1>, restore<2>, restore<3>};

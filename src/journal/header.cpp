@@ -1,10 +1,8 @@
 #include "journal/header.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -61,28 +59,6 @@ std::optional<Header> decode_header(std::string_view payload) {
   } catch (const Json::exception&) {
     return std::nullopt;
   }
-}
-
-bool matches_any(const std::vector<std::string>& globs, std::string_view key) {
-  return std::ranges::any_of(globs, [&](const std::string& glob) {
-    return ::fnmatch(glob.c_str(), std::string(key).c_str(), FNM_NOESCAPE) == 0;
-  });
-}
-
-std::optional<MaxDuration> parse_max_duration(std::string_view text) {
-  using enum MaxDuration::Unit;
-  constexpr std::pair<std::string_view, MaxDuration::Unit> kSuffixes[] = {
-      {"ep", kEpoch}, {"ba", kBatch}, {"tok", kToken}, {"sp", kSample}};
-  std::string plain = lower(trim(text));
-  std::erase(plain, '_');
-  for (const auto& [suffix, unit] : kSuffixes) {
-    if (!plain.ends_with(suffix)) continue;
-    const auto amount = parse_number<double>(trim(plain.substr(0, plain.size() - suffix.size())));
-    if (amount && *amount >= 1 && *amount < 9e18 && *amount == std::floor(*amount)) {
-      return MaxDuration{static_cast<int64_t>(*amount), unit};
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace journal

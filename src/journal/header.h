@@ -65,16 +65,4 @@ void describe_this_process(Header& header);
 std::string encode(const Header& header);
 std::optional<Header> decode_header(std::string_view payload);
 
-// Whether any of the shell globs matches the whole key.
-bool matches_any(const std::vector<std::string>& globs, std::string_view key);
-
-// A limit on training, such as "3ep".
-struct MaxDuration {
-  enum class Unit { kEpoch, kBatch, kToken, kSample };
-  int64_t amount;
-  Unit unit;
-};
-
-std::optional<MaxDuration> parse_max_duration(std::string_view text);
-
 }  // namespace stepwatch::journal

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/server_address.h"
+#include "base/text.h"
 #include "journal/flight_summary.h"
 #include "recorder/earlier_attempts.h"
 #include "recorder/process_hooks.h"
@@ -150,7 +151,7 @@ PyObject* set_pending(PyObject* self, Arguments arguments) {
 
 PyObject* ignores(PyObject* self, Arguments arguments) {
   return PyBool_FromLong(static_cast<long>(
-      journal::matches_any(recorder_of(self).header().ignore_keys, text_of(arguments[0]))));
+      matches_any(recorder_of(self).header().ignore_keys, text_of(arguments[0]))));
 }
 
 StepOptions step_options(PyObject* work_units) {

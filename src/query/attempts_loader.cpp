@@ -22,14 +22,6 @@ struct TimedSpan {
   double seconds;
 };
 
-double seconds_between(int64_t from_ns, int64_t to_ns) {
-  // Subtracted before converting, as a double holds a date only to a fraction of a microsecond.
-  return to_ns > from_ns
-             ? static_cast<double>(static_cast<uint64_t>(to_ns) - static_cast<uint64_t>(from_ns)) /
-                   1e9
-             : 0;
-}
-
 bool is_pause(const store::BlockInfo& block) {
   return block.kind == BlockKind::kPhase && journal::is_pause(block.phase);
 }

@@ -19,7 +19,8 @@ std::vector<const RunEntry*> Catalog::matching(const Request& request) const {
     if (!request.project || *request.project == entry->project) found.push_back(entry);
   };
   if (request.run) {
-    std::ranges::for_each(std::ranges::equal_range(by_name_, *request.run, {}, &RunEntry::name), consider);
+    std::ranges::for_each(std::ranges::equal_range(by_name_, *request.run, {}, &RunEntry::name),
+                          consider);
   } else {
     for (const RunEntry& entry : entries_) consider(&entry);
   }

@@ -69,12 +69,15 @@ class Buckets {
   void add(std::span<const int64_t> places, std::span<const double> values, uint32_t owner) {
     for (size_t i = 0, end = 1; i < places.size(); i = end++) {
       if (places[i] < from_ || places[i] > to_) continue;
-      const uint64_t distance = static_cast<uint64_t>(places[i]) - static_cast<uint64_t>(from_) + lead_;
+      const uint64_t distance =
+          static_cast<uint64_t>(places[i]) - static_cast<uint64_t>(from_) + lead_;
       // Points that follow in order within the bucket are added with this one.
-      const uint64_t room = std::min(width_ - distance % width_, static_cast<uint64_t>(to_) - static_cast<uint64_t>(places[i]));
+      const uint64_t room = std::min(width_ - distance % width_,
+                                     static_cast<uint64_t>(to_) - static_cast<uint64_t>(places[i]));
       const auto limit = static_cast<int64_t>(static_cast<uint64_t>(places[i]) + room);
       while (end < places.size() && places[end] < limit && places[end] >= places[end - 1]) ++end;
-      Bucket& bucket = places[i] == to_ && ends_alone_ ? buckets_.back() : buckets_[distance / width_];
+      Bucket& bucket =
+          places[i] == to_ && ends_alone_ ? buckets_.back() : buckets_[distance / width_];
       bucket.first = std::min(bucket.first, places[i]);
       bucket.last = std::max(bucket.last, places[end - 1]);
       bucket.add(values.subspan(i, end - i), owner);

@@ -39,7 +39,8 @@ void apply_device_times(store::Store& store, const RunView& run, analysis::Timin
                          .max_step = timings.steps.back().number,
                          .with_times = false});
     while (const auto series = reader.next()) {
-      const auto found = std::ranges::lower_bound(timings.ranks, series->rank.value_or(-1), {}, &analysis::Rank::number);
+      const auto found = std::ranges::lower_bound(timings.ranks, series->rank.value_or(-1), {},
+                                                  &analysis::Rank::number);
       if (found == timings.ranks.end() || found->number != series->rank) continue;
       const size_t rank = found - timings.ranks.begin();
       on_device[rank] = true;

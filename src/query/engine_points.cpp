@@ -41,9 +41,11 @@ void EnginePoints::verify(Cluster& cluster) const {
     int64_t& of_run = missing[row.integer()];
     of_run -= row.integer();
   }
+  std::vector<int64_t> short_runs;
   for (const auto& [run, rows] : missing) {
-    if (rows > 0) throw LostRows(run);
+    if (rows > 0) short_runs.push_back(run);
   }
+  if (!short_runs.empty()) throw LostRows(std::move(short_runs));
 }
 
 std::string EnginePoints::scan(const Cluster& cluster, int64_t min_step, bool repeats) const {

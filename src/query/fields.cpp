@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "query/progress.h"
 #include "query/series.h"
 
@@ -75,7 +76,7 @@ Json metadata_of(store::Store& store, const RunView& run) {
   if (report.seconds_remaining) metadata["time_remaining_seconds"] = *report.seconds_remaining;
   const auto& ignore_keys = run.members[run.latest().ranks.front()].header.ignore_keys;
   std::erase_if(metadata.get_ref<Json::object_t&>(),
-                [&](const auto& field) { return journal::matches_any(ignore_keys, field.first); });
+                [&](const auto& field) { return matches_any(ignore_keys, field.first); });
   metadata.update(merged_fields(store, run, journal::DocumentKind::kMetadata));
   return metadata;
 }

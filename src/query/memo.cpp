@@ -44,7 +44,8 @@ Json recall_settled(store::Store& store, const store::RunEntry& run, const std::
 void remember_settled(store::Store& store, const RunView& run, const std::string& topic,
                       const Json& memo) {
   // A relayed run outlives its journals' writers, and ends by the clock.
-  if (run.settled_stamp != 0 && run.end_unix_ns()) save(store, run.id, topic, run.settled_stamp, memo);
+  if (run.settled_stamp != 0 && run.end_unix_ns())
+    save(store, run.id, topic, run.settled_stamp, memo);
 }
 
 }  // namespace stepwatch::query

@@ -5,6 +5,7 @@
 
 #include "journal/format.h"
 #include "journal/header.h"
+#include "journal/max_duration.h"
 #include "query/run_view.h"
 
 namespace stepwatch::query {

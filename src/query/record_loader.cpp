@@ -140,8 +140,10 @@ analysis::FlightRecords load_flight_records(store::Store& store, const RunView& 
 }  // namespace
 
 analysis::RunRecord load_record(store::Store& store, const RunView& run) {
-  analysis::RunRecord record{{}, load_attempts(store, run),
-                             load_hardware(store, run), load_loss(store, run),
+  analysis::RunRecord record{{},
+                             load_attempts(store, run),
+                             load_hardware(store, run),
+                             load_loss(store, run),
                              load_flight_records(store, run)};
   // A host runs ahead of its GPU, so only its dump may show that it waits in a collective.
   for (analysis::RankState& rank : record.attempts.back().ranks) {

@@ -194,6 +194,10 @@ std::vector<std::string> damage_in(const RunView& run) {
       sentences.push_back(
           fmt::format("rank {} has more damage: `stepwatch check` lists it", member.rank));
     }
+    if (const uint64_t unreadable = member.state.unreadable_records; unreadable > 0) {
+      sentences.push_back(fmt::format("rank {} has {} whose keys were lost to damage", member.rank,
+                                      counted(unreadable, "record")));
+    }
   }
   return sentences;
 }

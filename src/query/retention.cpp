@@ -29,7 +29,8 @@ std::vector<std::string> remove_older_than(Runs& runs, std::chrono::duration<dou
   std::map<std::string, std::string> names_by_folder;
   runs.with_all([&](store::Store& store) {
     for (const store::RunEntry& entry : store.runs()) {
-      const int64_t arrived = modified_unix_ns(journal::runs_folder(runs.directory()) / entry.folder);
+      const int64_t arrived =
+          modified_unix_ns(journal::runs_folder(runs.directory()) / entry.folder);
       if (arrived == 0 || to_seconds(unix_ns() - arrived) < age.count()) continue;
       const RunView run = load_run(store, entry);
       const auto is_old = [&](const Member& member) {

@@ -19,15 +19,18 @@ constexpr size_t kMaxChoices = 300;
 // Runs that are not diagnosed by then come without a verdict, and get one in a later call.
 constexpr int64_t kJudgingNs = kNanosPerSecond;
 
-void flatten(const std::string& key, const Json& value, Json& flat) {
+Json brief_config(const Json& config) {
   constexpr size_t kLongest = 200;
-  if (value.is_object() && !value.empty()) {
-    for (const auto& [name, item] : value.items()) flatten(key + "/" + name, item, flat);
-  } else if (value.is_string() || value.is_structured()) {
-    flat[key] = (value.is_string() ? value.get<std::string>() : to_text(value)).substr(0, kLongest);
-  } else {
-    flat[key] = value;
+  Json brief = Json::object();
+  for (const auto& [key, value] : leaves_of(config)) {
+    if (value->is_string() || value->is_structured()) {
+      brief[key] =
+          (value->is_string() ? value->get<std::string>() : to_text(*value)).substr(0, kLongest);
+    } else {
+      brief[key] = *value;
+    }
   }
+  return brief;
 }
 
 // A word such as `lr<0.01` or `optimizer=adam`. Nothing if it is no condition on this config.
@@ -68,6 +71,11 @@ Json first_of(const std::set<std::string>& names) {
 
 }  // namespace
 
+// A run that is relayed may be running with all its journals closed.
+bool RunList::is_final(const Card& card) {
+  return card.entry.settled_stamp != 0 && !card.row.is_null() && card.row["status"] != "running";
+}
+
 const RunView& RunList::view_of(store::Store& store, Card& card) {
   if (!card.view) card.view = load_run(store, card.entry);
   return *card.view;
@@ -88,10 +96,8 @@ void RunList::describe(store::Store& store, Card& card) {
               {"fraction_done", progress.fraction},
               {"seconds_remaining", progress.seconds_remaining},
               {"tags", tags_of(run)}};
-  card.config = Json::object();
-  const Json config = merged_fields(store, run, journal::DocumentKind::kConfig);
-  for (const auto& [key, value] : config.items()) flatten(key, value, card.config);
-  if (run.settled_stamp == 0) return;
+  card.config = brief_config(merged_fields(store, run, journal::DocumentKind::kConfig));
+  if (!is_final(card)) return;
   remember_settled(store, run, "card", Json::array({card.row, card.config}));
   card.view.reset();
 }
@@ -100,13 +106,15 @@ void RunList::refresh(store::Store& store) {
   std::map<std::string, Card> current;
   for (const store::RunEntry& entry : store.runs()) {
     auto known = cards_.extract(entry.folder);
-    Card& card = known ? current.insert(current.end(), std::move(known))->second : current[entry.folder];
-    const bool is_unchanged = card.entry.id == entry.id && card.entry.settled_stamp == entry.settled_stamp;
-    if (is_unchanged && entry.settled_stamp != 0) continue;
+    Card& card =
+        known ? current.insert(current.end(), std::move(known))->second : current[entry.folder];
+    const bool is_unchanged =
+        card.entry.id == entry.id && card.entry.settled_stamp == entry.settled_stamp;
+    card.view.reset();
+    if (is_unchanged && is_final(card)) continue;
     const Json status = card.row.is_null() ? Json() : card.row["status"];
     if (!is_unchanged) card = {};
     card.entry = entry;
-    card.view.reset();
     card.values.clear();
     if (Json memo = recall_settled(store, entry, "card"); memo.is_null()) {
       describe(store, card);
@@ -134,7 +142,7 @@ void RunList::judge(store::Store& store, Card& card, int64_t deadline_ns) {
                   {"summary", findings.empty() ? Json() : findings[0]["summary"]}};
   // A live run's verdicts take a twentieth of a core at most.
   const int64_t now = monotonic_ns();
-  card.verdict_expires_ns = card.entry.settled_stamp != 0 ? INT64_MAX : now + 20 * (now - start);
+  card.verdict_expires_ns = is_final(card) ? INT64_MAX : now + 20 * (now - start);
 }
 
 Json RunList::value_of(store::Store& store, Card& card, const std::string& column,
@@ -152,17 +160,15 @@ Json RunList::value_of(store::Store& store, Card& card, const std::string& colum
     fail("there is no column '{}'", column);
   if (const auto known = card.values.find(column); known != card.values.end()) return known->second;
   if (card.values.size() > 4 * kMaxColumns) card.values.clear();
-  Json& value = card.values[column];
-  if (!store.has_key(card.entry.id, key)) return value;
+  if (!store.has_key(card.entry.id, key)) return card.values[column];
   const RunView& run = view_of(store, card);
   const Summary summary = SeriesReader(store, run, key).summarize();
   const bool lowest =
       kind == "min" ||
       (kind == "best" &&
        lower_is_better(key, merged_fields(store, run, journal::DocumentKind::kDefinition)));
-  if (summary.count > 0)
-    value = json_number(kind == "last" ? summary.last : lowest ? summary.min : summary.max);
-  return value;
+  const double value = kind == "last" ? summary.last : lowest ? summary.min : summary.max;
+  return card.values[column] = summary.count > 0 ? json_number(value) : Json();
 }
 
 bool RunList::matches(const Card& card, const Parameters& parameters) {

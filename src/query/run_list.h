@@ -31,6 +31,7 @@ class RunList {
 
   void refresh(store::Store& store);
   static void describe(store::Store& store, Card& card);
+  static bool is_final(const Card& card);
   static const RunView& view_of(store::Store& store, Card& card);
   static Json value_of(store::Store& store, Card& card, const std::string& column,
                        int64_t deadline_ns);

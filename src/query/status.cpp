@@ -23,10 +23,6 @@ Liveness liveness_of(const Member& member) {
   return liveness(member.header.machine, member.header.process, member.state.last_unix_ns);
 }
 
-double seconds_between(int64_t from_ns, int64_t to_ns) {
-  return std::max(to_seconds(to_ns) - to_seconds(from_ns), 0.0);
-}
-
 void fill_position(const store::JournalState& state, analysis::RankState& rank) {
   if (state.last_step != journal::kAbsent) rank.step = state.last_step;
   rank.moves_in_step = state.moves_in_step;

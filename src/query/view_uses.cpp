@@ -155,8 +155,10 @@ bool may_use_column(const Tokens& tokens, std::string_view column) {
   for (size_t i = 0; i < tokens.size(); ++i) {
     const Token& token = tokens[i];
     const bool is_counted = tokens(i - 1).is("(") && tokens(i - 2).is("count");
-    if ((token.is("*") && !is_counted && (tokens(i - 1).is_any("select distinct all , . ("))) ||
-        token.is_any("columns natural") || (token.is_name() && token.value == column))
+    const bool is_wildcard = tokens(i - 1).is_any("select distinct all , . (") ||
+                             tokens(i + 1).is_any("from , except apply replace");
+    if ((token.is("*") && !is_counted && is_wildcard) || token.is_any("columns natural") ||
+        (token.is_name() && token.value == column))
       return true;
   }
   return false;

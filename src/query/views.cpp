@@ -76,11 +76,7 @@ RowList list_summaries(Catalog& catalog, const RunView& run, const Request& requ
   return rows;
 }
 
-void flatten_config(const std::string& key, const Json& value, RowList& rows) {
-  if (value.is_object() && !value.empty()) {
-    for (const auto& [name, item] : value.items()) flatten_config(key + "/" + name, item, rows);
-    return;
-  }
+Row config_row(const std::string& key, const Json& value) {
   Cell number;
   if (value.is_boolean()) {
     number = integer_cell(value.get<bool>());
@@ -93,13 +89,13 @@ void flatten_config(const std::string& key, const Json& value, RowList& rows) {
   const Cell text = value.is_null()     ? Cell()
                     : value.is_string() ? value.get<std::string>()
                                         : to_text(value);
-  rows.push_back({key, number, text});
+  return {key, number, text};
 }
 
 RowList list_config(Catalog& catalog, const RunView& run, const Request& /*request*/) {
   RowList rows;
   const Json config = merged_fields(catalog.store(), run, DocumentKind::kConfig);
-  for (const auto& [key, value] : config.items()) flatten_config(key, value, rows);
+  for (const auto& [key, value] : leaves_of(config)) rows.push_back(config_row(key, *value));
   return rows;
 }
 

@@ -1,6 +1,7 @@
 #include "recorder/documents.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "journal/header.h"
 #include "journal/writer.h"
 #include "recorder/redact.h"
@@ -42,7 +43,7 @@ Documents make_fields(std::string_view object, const std::vector<std::string>& i
     if (!members.empty()) documents.texts.push_back("{" + std::exchange(members, "") + "}");
   };
   for (const auto& [key, value] : fields.get_ref<Json::object_t&>()) {
-    if (journal::matches_any(ignore_keys, key)) continue;
+    if (matches_any(ignore_keys, key)) continue;
     std::string text = to_text(value);
     if (text.size() > kMaxValueBytes) {
       text = to_text(too_large(text.size()));

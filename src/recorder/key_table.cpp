@@ -1,6 +1,7 @@
 #include "recorder/key_table.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "journal/header.h"
 
 namespace stepwatch::recorder {
@@ -45,7 +46,7 @@ KeyPlan KeyTable::make_plan(std::span<const Metric> metrics) {
     plan.keys.emplace_back(metrics[i].key.substr(0, journal::kMaxNameBytes + 1));
     std::string key = valid_utf8(plan.keys.back());
     const size_t hash = std::hash<std::string>{}(key);
-    if (journal::matches_any(ignore_keys_, key)) continue;
+    if (matches_any(ignore_keys_, key)) continue;
     if (key.empty() || key.size() > journal::kMaxNameBytes) {
       ++plan.invalid;
     } else if (key_hashes_.size() >= kMaxKeys && !key_hashes_.contains(hash)) {

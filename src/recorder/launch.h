@@ -21,7 +21,7 @@ struct Placement {
   std::optional<int> local_rank;
 };
 
-// From torchrun or Composer, else Slurm, else Open MPI.
+// From torchrun or Composer, else Open MPI, else Slurm.
 Placement placement_from(const Variables& variables);
 
 struct DerivedName {

@@ -9,6 +9,7 @@
 #include "base/server_address.h"
 #include "base/text.h"
 #include "journal/layout.h"
+#include "journal/max_duration.h"
 #include "journal/names.h"
 #include "recorder/agent_link.h"
 #include "recorder/earlier_attempts.h"
@@ -113,6 +114,7 @@ void survey_directory(RunSetup& setup) {
 
 // Returns false if the run is to go to its directory.
 bool aim_at_server(const Options& options, RunSetup& setup) {
+  if (options.dir && !options.server) return false;
   try {
     const auto server = server_address(options.server);
     if (!server) return false;

@@ -25,9 +25,8 @@ query::Parameters parameters_of(std::string query) {
   std::ranges::replace(query, '+', ' ');
   query::Parameters parameters;
   for (const std::string_view pair : split(query, "&")) {
-    const size_t equals = std::min(pair.find('='), pair.size());
-    parameters[net::percent_decode(pair.substr(0, equals))] =
-        net::percent_decode(pair.substr(std::min(equals + 1, pair.size())));
+    const auto [name, value] = cut_at(pair, '=');
+    parameters[net::percent_decode(name)] = net::percent_decode(value);
   }
   return parameters;
 }

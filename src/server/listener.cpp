@@ -118,9 +118,8 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
     if (error) return refuse_unreadable(error);
     const auto& head = parser_->get();
     const std::string target(head.target());
-    const size_t mark = std::min(target.find('?'), target.size());
-    request_ = {std::string(head.method_string()), target.substr(0, mark),
-                target.substr(std::min(mark + 1, target.size()))};
+    const auto [path, query] = cut_at(target, '?');
+    request_ = {std::string(head.method_string()), std::string(path), std::string(query)};
     for (const auto& field : head)
       request_.headers[lower(std::string(field.name_string()))] = std::string(field.value());
     try {

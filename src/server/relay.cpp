@@ -32,7 +32,7 @@ class FileSupply final : public journal::SegmentSupply {
     file_ = std::make_shared<File>(journal::raw_path(folder_, created_), O_WRONLY | O_CREAT);
     for (const fs::path& above :
          {folder_, folder_.parent_path(), folder_.parent_path().parent_path()})
-      File(above, O_RDONLY | O_DIRECTORY).sync();
+      sync_folder(above);
     return std::make_unique<FileSegment>(created_++, file_);
   }
 

@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "journal/names.h"
 
 namespace stepwatch::store {
@@ -22,11 +23,6 @@ constexpr size_t kMaxDamageShown = 3;
 
 int64_t own_part(int64_t total, int64_t nested) {
   return total < 0 ? -1 : total - std::clamp<int64_t>(nested, 0, total);
-}
-
-std::string text_field(const Json& object, const char* key) {
-  const auto field = object.find(key);
-  return field != object.end() && field->is_string() ? field->get<std::string>() : "";
 }
 
 }  // namespace
@@ -116,11 +112,9 @@ const JournalIndexer::Names* JournalIndexer::names(uint32_t id) {
 std::optional<std::string> JournalIndexer::key_of_span(BlockKind kind,
                                                        const std::string& phase) const {
   if (kind == BlockKind::kBetweenSteps) return std::nullopt;
-  // A phase may be called "step", after the optimizer's.
-  std::string key = kind == BlockKind::kStep ? "phase/step"
-                    : phase == "step"        ? "phase/step_phase"
-                                             : "phase/" + phase;
-  if (header_ && journal::matches_any(header_->ignore_keys, key)) return std::nullopt;
+  std::string key =
+      kind == BlockKind::kStep ? journal::kStepSeries : journal::series_of_phase(phase);
+  if (header_ && matches_any(header_->ignore_keys, key)) return std::nullopt;
   return key;
 }
 

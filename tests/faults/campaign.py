@@ -20,7 +20,9 @@ def play(seed, folder, library):
         one.verify()
     except Exception:
         one.totals["failed rounds"] += 1
-        print(f"Seed {seed} failed, in {folder}: {one.route}, {one.keys} keys", *one.story, sep="; ")
+        print(
+            f"Seed {seed} failed, in {folder}: {one.route}, {one.keys} keys", *one.story, sep="; "
+        )
         print(traceback.format_exc(limit=-2), flush=True)
     finally:
         one.clean_up()

@@ -70,7 +70,11 @@ class Round:
     def ask(self, *words, env=None):
         command = [PROGRAM, *words, "--json"]
         done = subprocess.run(
-            command, env=env or self.plain, capture_output=True, timeout=DEADLINE_SECONDS, check=False
+            command,
+            env=env or self.plain,
+            capture_output=True,
+            timeout=DEADLINE_SECONDS,
+            check=False,
         )
         assert done.returncode == 0, f"{words[0]}: {done.stdout} {done.stderr}"
         return json.loads(done.stdout)
@@ -242,7 +246,9 @@ class Round:
         if all(one[rank.HAS_FINISHED] for one in self.ledgers) and not self.node_lost_power:
             [run] = self.ask("sql", "select status, dropped from runs")
             assert run["status"] == "finished", run
-            assert sum(stored) + run["dropped"] / self.keys >= 2 * STEPS, f"uncounted: {stored} {run}"
+            assert sum(stored) + run["dropped"] / self.keys >= 2 * STEPS, (
+                f"uncounted: {stored} {run}"
+            )
         self.totals.update({f"rounds, {self.route}": 1, "calls owed and found": sum(owed)})
 
     def clean_up(self):

@@ -34,7 +34,8 @@ std::string with_valid_frames(std::string bytes) {
   for (size_t at = sizeof(journal::Preamble); at + sizeof(Frame) <= bytes.size();) {
     const auto frame = load<Frame>(&bytes[at]);
     const auto payload = std::string_view(bytes).substr(at + sizeof frame, frame.payload_size());
-    if (frame.descriptor != 0 && payload.size() == frame.payload_size() && payload.size() % 8 == 0) {
+    if (frame.descriptor != 0 && payload.size() == frame.payload_size() &&
+        payload.size() % 8 == 0) {
       const Frame valid = journal::make_frame(frame.type(), payload, at);
       bytes.replace(at, sizeof valid, bytes_of(valid));
       at += payload.size();
@@ -134,8 +135,9 @@ void fuzz_event_file(std::string_view bytes) {
   const auto ignore = [](auto&&...) {};
   for (const std::string& file : {std::string(bytes), with_valid_crcs(std::string(bytes))}) {
     write_file(path, file);
-    allow_refusal(
-        [&] { importers::read_event_file(File(path, O_RDONLY), {ignore, ignore, ignore, ignore}); });
+    allow_refusal([&] {
+      importers::read_event_file(File(path, O_RDONLY), {ignore, ignore, ignore, ignore});
+    });
   }
 }
 

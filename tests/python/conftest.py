@@ -88,7 +88,9 @@ class Workspace:
     def spawn(self, *command, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
         process = subprocess.Popen(
-            [str(word) for word in (*self.launcher, *command)], env={**os.environ, **(env or {})}, **options
+            [str(word) for word in (*self.launcher, *command)],
+            env={**os.environ, **(env or {})},
+            **options,
         )
         self._processes.append(process)
         return process

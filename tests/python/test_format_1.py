@@ -20,7 +20,10 @@ RECORDED = {
 
 def recorded_rows(work):
     return {
-        view: sorted(json.dumps(list(row.values())) for row in work.json("sql", f"select {columns} from {view}"))
+        view: sorted(
+            json.dumps(list(row.values()))
+            for row in work.json("sql", f"select {columns} from {view}")
+        )
         for view, columns in RECORDED.items()
     }
 
@@ -33,7 +36,9 @@ def copied(work, root):
 def test_every_recorded_row_is_as_the_first_release_read_it(work, root):
     assert work.json("check")["ok"]
     expected = json.loads((root / "tests/format-1/rows.json").read_text())
-    assert recorded_rows(work) == {view: sorted(map(json.dumps, rows)) for view, rows in expected.items()}
+    assert recorded_rows(work) == {
+        view: sorted(map(json.dumps, rows)) for view, rows in expected.items()
+    }
 
 
 def test_it_holds_what_its_jobs_logged(work):
@@ -51,6 +56,11 @@ def test_it_holds_what_its_jobs_logged(work):
     assert math.isnan(odd["nan"])
     assert odd["inf"] == -math.inf
     assert work.value("select metadata ->> 'dataset' from runs where name = 'killed'") == "c4"
-    assert work.value("select metadata ->> 'training_progress' from runs where name = 'killed'") == "[batch=3/20]"
+    assert (
+        work.value("select metadata ->> 'training_progress' from runs where name = 'killed'")
+        == "[batch=3/20]"
+    )
     assert work.value("select precision from run_facts where run = 'killed'") == "amp_bf16"
-    assert work.rows("select ranks from findings where run = 'resumed' and kind = 'slow_rank'") == [("[1]",)]
+    assert work.rows("select ranks from findings where run = 'resumed' and kind = 'slow_rank'") == [
+        ("[1]",)
+    ]

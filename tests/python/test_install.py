@@ -9,7 +9,9 @@ import zipfile
 import pytest
 
 # What every Linux that the wheel's tag allows has.
-SYSTEM_LIBRARIES = "linux-vdso ld-linux libc. libm. libdl. libpthread. libresolv. libstdc++. libgcc_s. libz."
+SYSTEM_LIBRARIES = (
+    "linux-vdso ld-linux libc. libm. libdl. libpthread. libresolv. libstdc++. libgcc_s. libz."
+)
 
 
 def install(work, requirement):

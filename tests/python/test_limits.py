@@ -44,7 +44,7 @@ NESTED = "deep = []\nfor _ in range(100_000): deep = [deep]\nrun.log_metadata({'
         ("run.log_table('t', ['a'], [[1]] * 10**7)", "select data ->> 'omitted_rows' from events where name = 'table'", 10**7 - 10_000),
         (f"if True:{DEVICE_VALUE}\nfor i in range(20_000): run.log({{'x': NeverReady()}})", "select dropped from runs", 20_000),
     ],
-    ids="name keys phases open_spans depth items string event table device_values".split(),
+    ids=["name", "keys", "phases", "open_spans", "depth", "items", "string", "event", "table", "device_values"],
 )  # fmt: skip
 def test_a_job_goes_on_past_a_recording_limit(work, code, query, expected):
     work.python("run = stepwatch.init('r')\n" + code)
@@ -149,7 +149,9 @@ def test_a_server_limits_history_and_all_ranks(work):
 
 def test_a_server_turns_away_queries_past_its_queue(work):
     server = work.serve("--sql-seconds", 0.2)
-    body = {"query": "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n"}
+    body = {
+        "query": "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n"
+    }
     together, statuses = threading.Barrier(100), []
 
     def ask():

@@ -1,7 +1,5 @@
 """Real processes that meet at a barrier."""
 
-import sys
-
 import pytest
 
 import stepwatch

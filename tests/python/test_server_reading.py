@@ -5,6 +5,7 @@ import os
 import pty
 import select
 import shutil
+import sys
 import time
 
 import jsonschema
@@ -64,6 +65,16 @@ def test_every_reading_command_prints_the_same_through_a_server(work, server):
     server.kill()
     assert "cannot reach" in work.cli("runs", "--server", server.url, exit_code=1).stderr
     work.cli("runs", "--dir", work.dir, env={"STEPWATCH_SERVER": server.url})
+
+
+def test_a_directory_that_is_named_beats_the_servers_variable(work):
+    server = work.serve()
+    node = work.node(server)
+    work.python("stepwatch.init('argument', dir='here').finish()", env=node)
+    job = work.script("stepwatch.init().finish()")
+    work.cli("run", "--dir", "here", "--name", "flag", "--", sys.executable, job, env=node)
+    assert {run["name"] for run in work.json("runs", "--dir", "here")} == {"argument", "flag"}
+    assert work.json("runs", "--server", server.url) == []
 
 
 def test_python_reads_the_same_through_a_server(work, server, monkeypatch):

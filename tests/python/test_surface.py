@@ -53,7 +53,9 @@ def command_surface(work):
         yield f"command {command}"
         for flags in re.findall(r"^  (-[-\w, ]*)", work.cli(command, "--help").stdout, re.M):
             names = re.findall(r"(?<![\w-])--?[a-z][\w-]*", flags.split("  ")[0])
-            yield from (f"command {command} {flag}" for flag in names if flag not in ("-h", "--help"))
+            yield from (
+                f"command {command} {flag}" for flag in names if flag not in ("-h", "--help")
+            )
 
 
 def route_surface(root):
@@ -67,7 +69,17 @@ def route_surface(root):
 
 
 def view_surface():
-    for view in "runs metrics all_metrics summaries config events findings goodput run_facts".split():
+    for view in [
+        "runs",
+        "metrics",
+        "all_metrics",
+        "summaries",
+        "config",
+        "events",
+        "findings",
+        "goodput",
+        "run_facts",
+    ]:
         for place, column in enumerate(stepwatch.open().sql(f"select * from {view}").columns):
             yield f"view {view} {place}: {column}"
 
@@ -84,4 +96,6 @@ def test_the_public_surface_is_the_pinned_one(work, root):
     found.update(cpp_surface(work))
     pinned = set((root / "tests/surface.txt").read_text().splitlines())
     assert not pinned - found, "programs written against a release may use these"
-    assert not found - pinned, "make these private, or pin them:\n" + "\n".join(sorted(found - pinned))
+    assert not found - pinned, "make these private, or pin them:\n" + "\n".join(
+        sorted(found - pinned)
+    )

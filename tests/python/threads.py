@@ -16,7 +16,18 @@ JOB = """
         if step % 50 == 0:
             run.event("tick")
 """
-QUESTIONS = "pulse run diagnosis chart heat-map ranks events summaries runs /metrics".split()
+QUESTIONS = [
+    "pulse",
+    "run",
+    "diagnosis",
+    "chart",
+    "heat-map",
+    "ranks",
+    "events",
+    "summaries",
+    "runs",
+    "/metrics",
+]
 
 
 @pytest.fixture(autouse=True)

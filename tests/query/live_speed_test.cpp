@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
+#include "analysis/speed.h"
 #include "query/speed.h"
+#include "query/timings_loader.h"
 #include "support/scratch_runs.h"
 #include "support/scripted_journal.h"
 
@@ -15,14 +17,15 @@ class LiveSpeed : public testing::Test, public test::ScratchRuns {
  protected:
   LiveSpeed() {
     for (int rank = 0; rank < kRanks; ++rank)
-      ranks_.push_back(std::make_unique<test::ScriptedJournal>(directory(), test::remote_rank(rank, kRanks, 0)));
+      ranks_.push_back(
+          std::make_unique<test::ScriptedJournal>(directory(), test::remote_rank(rank, kRanks, 0)));
   }
 
-  void train(int steps, int slow_rank = -1) {
+  void train(int steps, int slow_rank = -1, double slow_work = 0.2) {
     for (const int64_t end = step_ + steps; step_ < end; ++step_) {
-      const double whole = slow_rank < 0 ? 0.11 : 0.21;
+      const double whole = (slow_rank < 0 ? 0.1 : slow_work) + 0.01;
       for (int rank = 0; rank < kRanks; ++rank) {
-        const double own = rank == slow_rank ? 0.2 : 0.1;
+        const double own = rank == slow_rank ? slow_work : 0.1;
         ranks_[rank]->begin_step(step_).span("forward", step_, own);
         ranks_[rank]->span("sync", step_, whole - own, journal::kWait).end_step(step_, whole);
       }
@@ -33,6 +36,14 @@ class LiveSpeed : public testing::Test, public test::ScratchRuns {
     analysis::Diagnosis diagnosis;
     runs().with_run("run", [&](store::Store& store, const RunView& run) {
       diagnosis = speed_of(store, run, large_from_cells);
+    });
+    return diagnosis;
+  }
+
+  analysis::Diagnosis load_and_diagnose() {
+    analysis::Diagnosis diagnosis;
+    runs().with_run("run", [&](store::Store& store, const RunView& run) {
+      diagnosis = analysis::diagnose_speed(load_timings(store, run));
     });
     return diagnosis;
   }
@@ -68,6 +79,18 @@ TEST_F(LiveSpeed, SeesAFaultBeginAndEndAtOnce) {
   EXPECT_EQ(speed().findings.at(0).lost_seconds, begun.findings[0].lost_seconds);
   train(15);
   EXPECT_TRUE(speed().findings.at(0).is_over);
+}
+
+TEST_F(LiveSpeed, NamesAMildFaultSoonAfterAFullDiagnosisWould) {
+  train(8000);
+  speed();
+  int steps_behind = 0;
+  for (int round = 0; round < 100 && speed().findings.empty(); ++round) {
+    if (!load_and_diagnose().findings.empty()) steps_behind += 2;
+    train(2, 1, 0.115);
+  }
+  EXPECT_EQ(speed().findings.at(0).ranks, std::vector{1});
+  EXPECT_LE(steps_behind, 40);
 }
 
 TEST_F(LiveSpeed, IsExactOnceTheRunHasEnded) {

@@ -145,6 +145,14 @@ TEST_F(ClickHouse, LostRowsAreIndexedAgain) {
   EXPECT_EQ(engine_sql("SELECT count(*) FROM metrics"), "10");
 }
 
+TEST_F(ClickHouse, OneQueryRepairsEveryRunThatLostRows) {
+  for (const char* run : {"one", "two", "three"})
+    ScriptedJournal(directory(), remote_rank(0, 1, 0, run)).train(0, 9, 1).end();
+  sql("SELECT 1");
+  on_every_shard("TRUNCATE TABLE {}", "points");
+  EXPECT_EQ(engine_sql("SELECT count(*) FROM metrics"), "30");
+}
+
 TEST_F(ClickHouse, NarrowingAViewChangesNoAnswer) {
   for (const char* run : {"one", "two"}) {
     for (int rank = 0; rank < 2; ++rank) {

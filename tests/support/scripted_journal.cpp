@@ -76,10 +76,11 @@ ScriptedJournal& ScriptedJournal::begin_step(int64_t step) {
 
 ScriptedJournal& ScriptedJournal::end_step(int64_t step, double seconds) {
   const int64_t ns = to_ns(seconds);
-  writer_.append(RecordType::kSpan,
-                 journal::Span{{.kind = journal::SpanKind::kStep, .step = step, .unix_ns = now_ns_ - ns},
-                               {ns, journal::kAbsent, journal::kAbsent},
-                               {ns, journal::kAbsent, journal::kAbsent}});
+  writer_.append(
+      RecordType::kSpan,
+      journal::Span{{.kind = journal::SpanKind::kStep, .step = step, .unix_ns = now_ns_ - ns},
+                    {ns, journal::kAbsent, journal::kAbsent},
+                    {ns, journal::kAbsent, journal::kAbsent}});
   return *this;
 }
 

@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 
-from stepwatch._facts import class_names
+from stepwatch._facts import class_names, precision_name
 
 _MAX_MODULES = 512
-_TYPE_NAMES = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "fp64"}
 
 
 def versions() -> dict[str, object]:
@@ -95,7 +94,7 @@ def of_models(models: list[Any], world_size: int) -> dict[str, object]:
 
 def _type_name(dtype: Any) -> str | None:
     name = str(dtype).removeprefix("torch.")
-    return None if dtype is None else _TYPE_NAMES.get(name, name)
+    return None if dtype is None else precision_name(name)
 
 
 def _parameter_count(models: list[Any], modules: list[Any]) -> int | None:

@@ -22,12 +22,6 @@ bool is_made_of(std::string_view text, std::string_view signs) {
   });
 }
 
-// What comes before the first `separator`, and what after.
-std::pair<std::string_view, std::string_view> cut_at(std::string_view text, char separator) {
-  const size_t at = text.find(separator);
-  return {text.substr(0, at), at == text.npos ? std::string_view() : text.substr(at + 1)};
-}
-
 void read_option(std::string_view option, Address& address) {
   const auto [given_name, encoded] = cut_at(option, '=');
   const std::string name = lower(given_name);

@@ -100,7 +100,7 @@ void BlockFetcher::fetch(Host& host, const std::vector<int64_t>& blocks, Fetched
     rows.erase(std::ranges::unique(rows, {}, order_of).begin(), rows.end());
     if (rows.size() < place.rows ||
         std::cmp_not_equal(order_of(rows[place.rows - 1]), place.last_order))
-      throw LostRows(place.run);
+      throw LostRows({place.run});
     auto& columns = into[id] = std::vector(names.size(), journal::Column(place.rows));
     for (size_t row = 0; row < place.rows; ++row) {
       for (size_t i = 0; i < columns.size(); ++i) columns[i][row] = word_of(rows[row], i);

@@ -137,7 +137,9 @@ void ClickHouseStore::read(const FolderFilter& wanted, const std::function<void(
   try {
     attempt(!await_index_);
   } catch (const LostRows& loss) {
-    retire(cluster_, {order().rows[order().places.at(loss.run())]});
+    std::vector<RunRow> rows;
+    for (const int64_t run : loss.runs()) rows.push_back(order().rows[order().places.at(run)]);
+    retire(cluster_, rows);
     attempt(true);
   }
 }
@@ -196,7 +198,7 @@ std::vector<JournalEntry> ClickHouseStore::journals(int64_t run) {
     }
   });
   // Also when the run is being deleted by someone else, and then the second try will not list it.
-  if (journals.empty()) throw LostRows(run);
+  if (journals.empty()) throw LostRows({run});
   return journals;
 }
 

@@ -4,16 +4,17 @@
 
 namespace stepwatch::store::clickhouse {
 
-// A shard lacks rows that the catalog cites, as after a power loss. The run is then indexed again.
+// A shard lacks rows that the catalog cites, as after a power loss. The runs are then indexed
+// again.
 class LostRows : public Unavailable {
  public:
-  explicit LostRows(int64_t run)
-      : Unavailable("ClickHouse has lost some of a run's rows"), run_(run) {}
+  explicit LostRows(std::vector<int64_t> runs)
+      : Unavailable("ClickHouse has lost some of a run's rows"), runs_(std::move(runs)) {}
 
-  int64_t run() const { return run_; }
+  const std::vector<int64_t>& runs() const { return runs_; }
 
  private:
-  int64_t run_;
+  std::vector<int64_t> runs_;
 };
 
 // The listed hosts, as the shards of one run directory's index.

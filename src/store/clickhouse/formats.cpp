@@ -1,13 +1,13 @@
 #include "store/clickhouse/formats.h"
 
+#include <protozero/buffer_string.hpp>
+#include <protozero/varint.hpp>
+
 #include "store/store.h"
 
 namespace stepwatch::store::clickhouse {
 
-void RowWriter::add_count(size_t count) {
-  for (; count >= 0x80; count >>= 7) bytes_ += static_cast<char>(count | 0x80);
-  bytes_ += static_cast<char>(count);
-}
+void RowWriter::add_count(size_t count) { protozero::add_varint_to_buffer(&bytes_, count); }
 
 std::string RowReader::text() {
   size_t size = 0;
