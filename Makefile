@@ -10,6 +10,8 @@ ROUNDS ?= 1000
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= journal run ingest event_file
 export LLVM_VERSION := 22
+# With one name for the compiler, pip's builds find their objects in ccache.
+export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 
 VENV := .venv
 BIN := $(VENV)/bin
