@@ -1,7 +1,5 @@
 #include "importers/metric_log.h"
 
-#include <fcntl.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -23,18 +21,18 @@ constexpr size_t kMaxKeys = 50'000;
 constexpr size_t kMaxMetadataKeys = 1000;
 
 // Points that share their step and time make one record.
-void write_points(journal::Writer& writer, std::span<const MetricLog::Point> points,
+void write_points(journal::Writer& writer, const std::deque<MetricLog::Point>& points,
                   const std::vector<std::string>& keys) {
   std::map<std::vector<uint32_t>, journal::NameList> lists;
   std::vector<uint32_t> ids;
-  for (; !points.empty(); points = points.subspan(ids.size())) {
+  for (auto first = points.begin(); first != points.end(); first += ids.size()) {
     ids.clear();
-    for (const MetricLog::Point& point :
-         points.first(std::min(points.size(), journal::kMaxNamesInList))) {
-      if (point.step != points[0].step || point.unix_ns != points[0].unix_ns ||
-          std::ranges::count(ids, point.key) > 0)
+    for (auto point = first; point != points.end() && ids.size() < journal::kMaxNamesInList;
+         ++point) {
+      if (point->step != first->step || point->unix_ns != first->unix_ns ||
+          std::ranges::count(ids, point->key) > 0)
         break;
-      ids.push_back(point.key);
+      ids.push_back(point->key);
     }
     const auto [entry, is_new] = lists.try_emplace(ids);
     if (is_new) {
@@ -42,9 +40,8 @@ void write_points(journal::Writer& writer, std::span<const MetricLog::Point> poi
       for (const uint32_t id : ids) names.push_back(keys[id]);
       entry->second = {static_cast<uint32_t>(lists.size()), names};
     }
-    writer.append_points(entry->second,
-                         {0, journal::kAboutWriter, points[0].step, points[0].unix_ns}, ids.size(),
-                         [&](size_t i) { return points[i].value; });
+    writer.append_points(entry->second, {0, journal::kAboutWriter, first->step, first->unix_ns},
+                         ids.size(), [&](size_t i) { return first[i].value; });
   }
 }
 

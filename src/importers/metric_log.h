@@ -1,6 +1,7 @@
 // Another tool's log of one run, on its way into journals.
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "base/json.h"
@@ -24,7 +25,7 @@ class MetricLog {
     int attempt = 0;
     int rank = 0;
     std::optional<int64_t> supersedes_from{};  // for all keys
-    std::vector<Point> points{};
+    std::deque<Point> points{};                // a vector would take twice the memory as it grows
   };
 
   void add(Part& part, std::string_view key, int64_t step, int64_t unix_ns, double value);

@@ -83,7 +83,7 @@ def test_an_import_past_a_limit_is_refused_and_leaves_nothing(work, name):
     assert work.json("runs") == []
 
 
-@pytest.mark.memory_cap_mib(6000)
+@pytest.mark.memory_cap_mib(4000)
 def test_an_import_stops_at_100_million_points(work):
     with (work.folder / "wide.csv").open("w") as file:
         file.write("step" + "".join(f",k{key}" for key in range(1000)) + "\n")
@@ -143,7 +143,7 @@ def test_a_server_limits_history_and_all_ranks(work):
     server = work.serve()
     with pytest.raises(stepwatch.Error, match="the limit is 5000000"):
         stepwatch.open(server.url).history("r")
-    command = ("metrics", "r", "a", "--all-ranks", "--server", server.url)
+    command = ("metrics", "r", "a", "--all-ranks", "--json", "--server", server.url)
     assert "the limit is 1000000" in work.cli(*command, exit_code=1).stderr
 
 
