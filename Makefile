@@ -39,7 +39,7 @@ demo: all
 
 dist: $(VENV)/.dist
 	rm -rf dist build/plain-wheel
-	$(PIP) wheel --no-deps --wheel-dir build/plain-wheel .
+	$(BIN)/python -m pip --disable-pip-version-check wheel --no-deps --wheel-dir build/plain-wheel .
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/plain-wheel/*.whl
 
 test: test-cpp test-python test-sanitized lint

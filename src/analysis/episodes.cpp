@@ -7,7 +7,7 @@
 namespace stepwatch::analysis {
 namespace {
 
-constexpr std::array kLevels{0.02F, 0.035F, 0.06F, 0.1F, 0.17F, 0.3F, 0.5F, 1.0F};
+constexpr std::array kLevels{0.02F, 0.035F, 0.06F, 0.1F, 0.17F, 0.3F, 0.5F, 1.0F, 1.5F, 2.2F};
 // The share of healthy jobs in which chance may pass for an episode.
 constexpr double kFalseAlarmRate = 1e-4;
 // However clean the other ranks are, any step can be hit by something.
@@ -166,12 +166,15 @@ std::vector<std::vector<Episode>> find_episodes(const Workload& workload, const 
   const auto chances = static_cast<double>(workload.rank_count() * workload.judged.size());
   const double needed = std::log(chances / kFalseAlarmRate);
   const Noise noise = measure_noise(workload, scores);
+  // Moving between a busy core and an idle one spreads scores widely, but never as far as this.
+  const double reach =
+      std::min(kReachOfNoise * noise.spread, workload.shares_cpus ? 1.0 : INFINITY);
   std::vector<std::vector<Episode>> episodes(workload.rank_count());
   for (const float level : kLevels) {
     const Sample counts = count_above(workload, scores, level);
     if (std::ranges::max(counts) == 0) break;
     const LevelTest test(workload, scores, level, counts);
-    const double repeats = level < kReachOfNoise * noise.spread ? noise.steps_per_draw : 1;
+    const double repeats = level < reach ? noise.steps_per_draw : 1;
     for (size_t rank = 0; rank < episodes.size(); ++rank)
       test.scan(rank, needed * repeats, episodes[rank]);
   }

@@ -16,6 +16,7 @@ constexpr double kClearEffect = 0.08;
 constexpr double kClearEffectOnSharedCpus = 0.18;
 constexpr double kGrossEffect = 0.4;
 constexpr double kBeyondNeighbours = 0.6;
+constexpr double kBeyondASharedCore = 0.75;
 
 constexpr size_t kStepsForClearEffect = 5;
 constexpr size_t kStepsForMildEffect = 30;
@@ -124,10 +125,10 @@ class Judge {
            (is_ongoing(episode) || total >= kLeastShareOfRunOnceOver * run_seconds_);
   }
 
-  // Code runs up to half as long again while something else uses the same core or cache. That
+  // Code takes up to twice as long while something else uses the same core or cache. That
   // passes in moments or, among ranks that share CPUs, when the scheduler next moves them.
   bool may_be_neighbours(const Episode& episode, double effect) const {
-    if (workload_.timings.cpu_seconds.empty() || effect >= kBeyondNeighbours) return false;
+    if (workload_.timings.cpu_seconds.empty() || effect >= kBeyondASharedCore) return false;
     const auto steps = steps_of(episode);
     const size_t total = workload_.judged.size();
     double seconds = 0;
@@ -136,7 +137,8 @@ class Judge {
     const bool is_one_placement =
         workload_.shares_cpus &&
         (!is_ongoing(episode) || steps.size() < std::min(kStepsOfOnePlacement, total / 2));
-    return (is_brief || is_one_placement) &&
+    const bool is_a_moment = workload_.shares_cpus && seconds < kBriefSeconds;
+    return (is_a_moment || ((is_brief || is_one_placement) && effect < kBeyondNeighbours)) &&
            (effect < kClearEffectOnSharedCpus || !is_off_cpu(episode.rank, thinned(steps, 200)));
   }
 

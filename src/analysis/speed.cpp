@@ -19,8 +19,7 @@ constexpr size_t kLeastSteps = 5;
 std::optional<std::string> obstacle_to_comparing(const Workload& workload) {
   if (workload.step_count() == 0) {
     return "No timed step is complete, so speed cannot be judged. Wrap each step in `run.step(n)` "
-           "and "
-           "its parts in `run.phase(name)`.";
+           "and its parts in `run.phase(name)`, or import a table of timings.";
   }
   if (workload.rank_count() == 1) {
     return "Only one rank timed its steps, so there is no other to compare it with.";

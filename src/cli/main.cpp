@@ -1,6 +1,9 @@
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 
 #include "analysis/finding.h"
+#include "base/text.h"
 #include "cli/commands.h"
 
 namespace stepwatch::cli {
@@ -152,6 +155,11 @@ int run(int argc, char** argv) {
   remover->add_option("RUN", arguments.runs, "Names, or project/name")->required();
   remover->add_flag("-f,--force", arguments.force, "Also runs that are still running");
 
+  const auto is_named = [&](const CLI::App* command) { return command->check_name(argv[1]); };
+  if (argc > 1 && argv[1][0] != '-' && app.get_subcommands(is_named).empty()) {
+    tell(fmt::format("there is no command '{}'; `stepwatch --help` lists them", argv[1]));
+    return kWrongUsage;
+  }
   try {
     const auto is_mark = [](std::string_view word) { return word == "--"; };
     const bool runs_command = argc > 1 && std::string_view(argv[1]) == "run";

@@ -23,7 +23,7 @@ int list_runs(query::Reader& runs, const Arguments& arguments) {
   }
   if (table.rows.empty()) {
     print_line(
-        fmt::format("No runs in {}. Record one with stepwatch.init(), or choose another "
+        fmt::format("No runs in '{}'. Record one with stepwatch.init(), or choose another "
                     "directory with --dir or STEPWATCH_DIR.",
                     runs.place()));
     return 0;

@@ -28,12 +28,26 @@ int authorize(void* /*data*/, int action, const char* /*table*/, const char* fun
   }
 }
 
-std::string explain(sqlite3* connection) {
+std::string columns_of_views_in(const std::string& sql) {
+  const std::string text = lower(sql);
+  const auto words = split(text, " \t\r\n,;()\"");
+  std::string sentences;
+  for (const View& view : all_views()) {
+    if (std::ranges::find(words, view.name) == words.end()) continue;
+    std::vector<std::string_view> names;
+    for (const std::string_view column : view.columns) names.push_back(cut_at(column, ' ').first);
+    sentences += fmt::format(". The view {} has {}", view.name, fmt::join(names, ", "));
+  }
+  return sentences;
+}
+
+std::string explain(sqlite3* connection, const std::string& sql) {
   const std::string message = sqlite3_errmsg(connection);
   if (sqlite3_errcode(connection) == SQLITE_AUTH || message.ends_with("may not be modified"))
     return kOnlySelect;
   if (message.starts_with("no such table"))
     return fmt::format("SQL: {}. {}", message, list_of_views());
+  if (message.starts_with("no such column")) return "SQL: " + message + columns_of_views_in(sql);
   return "SQL: " + message;
 }
 
@@ -43,7 +57,7 @@ store::StatementPointer prepare_one(sqlite3* connection, const std::string& sql)
   for (const char* rest = sql.c_str(); *rest != '\0';) {
     sqlite3_stmt* prepared = nullptr;
     if (sqlite3_prepare_v2(connection, rest, -1, &prepared, &rest) != SQLITE_OK) {
-      throw Error(explain(connection));
+      throw Error(explain(connection, sql));
     }
     store::StatementPointer next(prepared, sqlite3_finalize);
     if (next && statement) fail("SQL: give one statement at a time");
@@ -132,7 +146,7 @@ Table execute(store::Store& store, const std::string& sql, const std::vector<Cel
     }
   }
   if (context.failure) std::rethrow_exception(context.failure);
-  if (result != SQLITE_DONE) throw Error(explain(connection));
+  if (result != SQLITE_DONE) throw Error(explain(connection, sql));
   return table;
 }
 

@@ -215,6 +215,40 @@ TEST(Speed, StepTimesAloneGetANote) {
   EXPECT_THAT(diagnose_speed({}).notes, Contains(HasSubstr("No timed step")));
 }
 
+TEST(Speed, AMomentOnASlowSharedCoreIsNoFault) {
+  for (const float scale : {0.002F, 1.0F}) {
+    Timings timings = simulate({.ranks = 2, .steps = 45, .slow_ranks = {{1, 1.45}}});
+    timings.run_queue_seconds = timings.wait_run_queue_seconds = Grid(2, 45, scale / 2);
+    timings.cpu_seconds = Grid(2, 45, 0);
+    for (size_t rank = 0; rank < 2; ++rank) {
+      for (size_t step = 0; step < 45; ++step) {
+        timings.step_seconds(rank, step) *= scale;
+        for (Phase& phase : timings.phases) {
+          phase.seconds(rank, step) *= scale;
+          if (phase.role == Phase::Role::kWork)
+            timings.cpu_seconds(rank, step) += phase.seconds(rank, step);
+        }
+      }
+    }
+    EXPECT_EQ(verdict(timings), scale < 1 ? "" : "slow_rank[1]");
+  }
+}
+
+TEST(Speed, AGrossFaultShowsAmongRanksThatMoveBetweenCores) {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    Job job{.seed = seed, .ranks = 4, .slow_ranks = {{2, 7, 80}}};
+    std::mt19937_64 random(seed);
+    for (const int rank : {0, 1, 3}) {
+      for (size_t from = 0; from < job.steps; from += 20) {
+        if (random() % 2 == 0) job.slow_ranks.push_back({rank, 1.9, from, from + 20});
+      }
+    }
+    Timings timings = simulate(job);
+    timings.run_queue_seconds = timings.wait_run_queue_seconds = Grid(4, job.steps, 0.5);
+    EXPECT_THAT(verdict(timings), testing::ContainsRegex("slow_rank[^ ]*2")) << seed;
+  }
+}
+
 TEST(Speed, StarvationCountsOnlyWhereItHitsOneRank) {
   Timings timings = simulate({.ranks = 4});
   timings.wait_run_queue_seconds = Grid(4, 200, 0);

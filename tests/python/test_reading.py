@@ -104,6 +104,12 @@ def test_wrong_usage_exits_2(work, arguments):
     assert work.cli(*arguments, exit_code=2).stderr
 
 
+def test_common_slips_get_a_hint(work):
+    assert "no command 'diagnos'" in work.cli("diagnos", "r", exit_code=2).stderr
+    assert "has project, name," in work.cli("sql", "select run from RUNS", exit_code=1).stderr
+    assert "put python" in work.cli("run", "--", "train.py", exit_code=127).stderr
+
+
 def test_reading_an_absent_directory_creates_nothing(work):
     assert work.json("runs") == []
     assert "No runs" in work.cli("runs").stdout

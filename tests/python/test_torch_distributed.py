@@ -33,7 +33,7 @@ JOB = """
             return 45 * 8
         def __getitem__(self, index):
             if index % 8 == 0 and DELAY == "data" and rank == 1:
-                time.sleep(0.25)
+                time.sleep(0.5)
             return torch.randn(16, generator=torch.Generator().manual_seed(index + 1000 * rank))
 
     class Delay(torch.autograd.Function):

@@ -62,13 +62,14 @@ def train(rank: int, options: argparse.Namespace, gradients: list[Any], barrier:
 
 def parse_options(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("stepwatch demo", description=__doc__)
-    parser.add_argument("--name", default=f"demo-{time.strftime('%Y%m%d-%H%M%S')}")
-    parser.add_argument("--dir", help="the run directory")
-    parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--slow-rank", type=int, default=2)
-    parser.add_argument("--slow-from", type=int, default=80, metavar="STEP")
-    parser.add_argument("--delay", type=float, default=0.01, metavar="SECONDS")
-    parser.add_argument(
+    add = parser.add_argument
+    add("--name", default=f"demo-{time.strftime('%Y%m%d-%H%M%S')}", help="default demo-DATE-TIME")
+    add("--dir", help="the run directory; default STEPWATCH_DIR, or ./stepwatch-runs")
+    add("--steps", type=int, default=200, help="default %(default)s")
+    add("--slow-rank", type=int, default=2, metavar="RANK", help="default %(default)s")
+    add("--slow-from", type=int, default=80, metavar="STEP", help="default %(default)s")
+    add("--delay", type=float, default=0.01, metavar="SECONDS", help="a step; default %(default)s")
+    add(
         "--healthy", action="store_const", const=None, dest="slow_rank", help="slow no rank"
     )
     return parser.parse_args(words)
