@@ -173,12 +173,22 @@ class Judge {
   bool is_off_cpu(size_t rank, const Indexes& steps) const {
     const Grid& cpu = workload_.timings.cpu_seconds;
     if (cpu.empty()) return false;
-    const auto typical = [&](const Grid& grid, std::span<const size_t> ranks) {
-      return median(sample_of(workload_, grid, ranks, steps));
+    const auto typical = [&](const Grid& grid) {
+      return median(sample_of(workload_, grid, {&rank, 1}, steps));
     };
-    const Indexes peers = thinned(workload_.stage_of(rank).ranks, 32);
-    const double excess = typical(workload_.own, {&rank, 1}) - typical(expected_, {&rank, 1});
-    return typical(cpu, {&rank, 1}) - typical(cpu, peers) < excess / 3;
+    const auto typical_off_cpu = [&](std::span<const size_t> ranks) {
+      Sample seconds;
+      for (const size_t one : ranks) {
+        for (const size_t step : steps)
+          seconds.push_back(workload_.own(one, step) - cpu(one, step));
+      }
+      std::erase_if(seconds, [](double value) { return std::isnan(value); });
+      return median(std::move(seconds));
+    };
+    Indexes peers = thinned(workload_.stage_of(rank).ranks, 32);
+    std::erase(peers, rank);
+    const double excess = typical(workload_.own) - typical(expected_);
+    return !(typical_off_cpu({&rank, 1}) - typical_off_cpu(peers) <= excess * 2 / 3);
   }
 
   // Its peers getting faster looks the same as this rank getting slower. Among many peers that
