@@ -132,7 +132,11 @@ void seal_segment(const fs::path& journal, uint32_t segment) {
   raw.resize(used_size(raw));
   // An empty segment still holds its number, lest readers take it for a missing one.
   if (raw.empty()) raw = bytes_of(Preamble{kRawMagic, kFormatVersion, segment});
-  if (!fs::exists(sealed_path(journal, segment))) write_sealed(journal, segment, raw);
+  if (fs::exists(sealed_path(journal, segment))) {
+    sync_folder(journal);  // the try that made it may have failed here
+  } else {
+    write_sealed(journal, segment, raw);
+  }
   fs::remove(file->path());
 }
 

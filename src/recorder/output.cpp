@@ -46,6 +46,7 @@ void Output::tick() {
 }
 
 void Output::write_end(journal::Outcome outcome, int exit_code) {
+  keeper_->retry_now();
   write_backlog();
   dropped_.unwritable += std::exchange(backlog_, {}).size();
   backlog_bytes_ = 0;

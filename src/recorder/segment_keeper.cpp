@@ -70,6 +70,12 @@ void SegmentKeeper::retire(std::unique_ptr<journal::Segment> segment, size_t use
   changed_.notify_all();
 }
 
+void SegmentKeeper::retry_now() {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(was_refused_, false)) failure_.clear();
+  changed_.notify_all();
+}
+
 bool SegmentKeeper::may_append_without_waiting() const {
   const std::scoped_lock lock(mutex_);
   return spare_ != nullptr || !failure_.empty();
@@ -91,11 +97,11 @@ std::string SegmentKeeper::failure() const {
   return failure_.empty() ? journal_.string() + ": a write failed" : failure_;
 }
 
-bool SegmentKeeper::close() {
+void SegmentKeeper::close() {
   std::unique_lock lock(mutex_);
   closing_ = true;
   changed_.notify_all();
-  return changed_.wait_for(lock, kCloseDeadline, [&] { return threads_ == 0; });
+  changed_.wait_for(lock, kCloseDeadline, [&] { return threads_ == 0; });
 }
 
 void SegmentKeeper::reserve_segments(const std::function<void()>& on_tick) {
@@ -132,6 +138,7 @@ void SegmentKeeper::reserve_spare(std::unique_lock<std::mutex>& lock) {
   std::string failure = attempt([&] { segment = disk_->create_segment(journal_, number, pace); });
   lock.lock();
   if (segment) ++created_;
+  was_refused_ = !segment;
   spare_ = std::move(segment);
   failure_ = std::move(failure);
   changed_.notify_all();
@@ -149,20 +156,32 @@ void SegmentKeeper::unmap_retired(std::unique_lock<std::mutex>& lock) {
 }
 
 void SegmentKeeper::seal_segments() {
+  // One that cannot be sealed stays raw and readable but unsynced, so it is tried with each later
+  // one.
+  uint32_t sealed = 0;
+  const auto seal_below = [&](uint32_t end) {
+    attempt([&] {
+      for (; sealed < end; ++sealed) disk_->seal_segment(journal_, sealed);
+    });
+  };
   std::unique_lock lock(mutex_);
-  for (uint32_t number = 0;; ++number) {
+  uint32_t number = 0;
+  for (;; ++number) {
     changed_.wait(lock, [&] { return number < sealable_ || !reserving_; });
-    if (number >= sealable_) return;
+    if (number >= sealable_) break;
     // Sealing costs more CPU than logging does, so it lets a burst pass first.
     while (!closing_ && sealable_ - number < kMaxUnsealed &&
            Clock::now() < last_turnover_ + kTick) {
       changed_.wait_until(lock, last_turnover_ + kTick);
     }
     lock.unlock();
-    // One that cannot be sealed now stays raw and readable, and a reader seals it later.
-    attempt([&] { disk_->seal_segment(journal_, number); });
+    seal_below(number + 1);
+    // A segment that never seals must not hold up the rest.
+    if (sealed < number) attempt([&] { disk_->seal_segment(journal_, number); });
     lock.lock();
   }
+  lock.unlock();
+  seal_below(number);
 }
 
 }  // namespace stepwatch::recorder

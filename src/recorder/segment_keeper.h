@@ -32,6 +32,9 @@ class SegmentKeeper final : public journal::SegmentSupply,
   std::unique_ptr<journal::Segment> next() override;
   void retire(std::unique_ptr<journal::Segment> segment, size_t used_bytes) override;
 
+  // Has a disk that refused a segment asked again now, rather than at the next tick.
+  void retry_now();
+
   // Whether `next` would return at once.
   bool may_append_without_waiting() const;
 
@@ -42,8 +45,8 @@ class SegmentKeeper final : public journal::SegmentSupply,
   // Why there is no segment to be had.
   std::string failure() const;
 
-  // Seals what has been retired. Returns false if that outlasts kCloseDeadline.
-  bool close();
+  // Seals what has been retired. Waits up to kCloseDeadline.
+  void close();
 
  private:
   void reserve_segments(const std::function<void()>& on_tick);
@@ -66,6 +69,7 @@ class SegmentKeeper final : public journal::SegmentSupply,
   std::chrono::steady_clock::time_point last_turnover_;
   std::string failure_;
   Pace pace_ = Pace::kSteady;
+  bool was_refused_ = false;
   bool closing_ = false;
   bool reserving_ = true;
   int threads_ = 0;

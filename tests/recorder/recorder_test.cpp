@@ -23,13 +23,15 @@ class FaultyDisk final : public Disk {
   }
 
   void seal_segment(const fs::path& journal, uint32_t number) override {
-    if (full) throw std::system_error(ENOSPC, std::generic_category(), journal.string());
+    if (full || seals_to_refuse-- > 0)
+      throw std::system_error(ENOSPC, std::generic_category(), journal.string());
     real_disk()->seal_segment(journal, number);
   }
 
   bool mapped = true;
   std::atomic<bool> full = false;
   std::atomic<bool> hung = false;
+  std::atomic<int> seals_to_refuse = 0;
   std::atomic<bool> fail_next_write = false;
 
  private:
@@ -128,6 +130,23 @@ TEST_F(Recording, ConfigOutlastsADiskThatIsFullAtTheStart) {
   log_until_recording_resumes();
   expect_every_point_stored_or_counted();
   EXPECT_EQ(sql("SELECT config FROM runs"), R"({"lr":1})");
+}
+
+TEST_F(Recording, ADiskThatRecoversJustBeforeTheEndGetsTheCountOfLosses) {
+  disk->full = true;
+  open();
+  log(10);
+  disk->full = false;
+  expect_every_point_stored_or_counted();
+}
+
+TEST_F(Recording, ASegmentThatFailedToSealIsSealedByTheEnd) {
+  open();
+  disk->seals_to_refuse = 1;
+  log(kPointsForThreeSegments);
+  recorder->finish(0);
+  for (const auto& entry : fs::recursive_directory_iterator(directory()))
+    EXPECT_NE(entry.path().extension(), ".raw") << entry.path();
 }
 
 TEST_F(Recording, AFailedWriteStartsANewSegment) {
