@@ -69,9 +69,7 @@ def parse_options(words: list[str]) -> argparse.Namespace:
     add("--slow-rank", type=int, default=2, metavar="RANK", help="default %(default)s")
     add("--slow-from", type=int, default=80, metavar="STEP", help="default %(default)s")
     add("--delay", type=float, default=0.01, metavar="SECONDS", help="a step; default %(default)s")
-    add(
-        "--healthy", action="store_const", const=None, dest="slow_rank", help="slow no rank"
-    )
+    add("--healthy", action="store_const", const=None, dest="slow_rank", help="slow no rank")
     return parser.parse_args(words)
 
 
