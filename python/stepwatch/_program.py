@@ -1,4 +1,4 @@
-"""The `stepwatch` command of a wheel. The program is in the package, where it finds its libraries."""
+"""The `stepwatch` command of a wheel. The program is in the package, beside its libraries."""
 
 import os
 import signal
