@@ -284,7 +284,10 @@ Summary SeriesReader::summarize() {
       const int64_t chunk_with_last = is_lowest && !pieces.empty() ? pieces.back().chunk.id : -1;
       std::erase_if(pieces, [&](const Piece& piece) {
         if (!is_wanted_whole(piece)) return false;
-        if (piece.chunk.id == chunk_with_last && !(last = piece.chunk.last)) return false;
+        if (piece.chunk.id == chunk_with_last) {
+          last = piece.chunk.last;
+          if (!last) return false;
+        }
         summary.count += piece.chunk.block.rows;
         widen(piece.chunk.min, piece.chunk.max);
         return true;

@@ -33,10 +33,12 @@ size_t read_quoted(std::string_view rest, Token& token) {
       if (token.kind != Kind::kText) fail("SQL: a quoted name cannot have a backslash");
       token.has_escapes = true;
       ++i;
-    } else if (rest[i] != rest[0] || (++i < rest.size() && rest[i] == rest[0])) {
+    } else if (rest[i] != rest[0]) {
       token.value += rest[i];
+    } else if (rest.substr(i + 1).starts_with(rest[0])) {
+      token.value += rest[++i];
     } else {
-      return i;
+      return i + 1;
     }
   }
   fail("SQL: a quotation has no end");

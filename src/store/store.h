@@ -118,7 +118,7 @@ class Store {
   virtual std::vector<BlockInfo> span_blocks(int64_t journal) = 0;
 
   // Says that these blocks will be read, in this order. A remote store then fetches many at once.
-  virtual void expect(std::vector<int64_t> /*blocks*/) {}
+  virtual void expect(std::vector<int64_t>&& /*blocks*/) {}
 
   // At least the first `count` axes.
   virtual std::vector<journal::Column> axes(const BlockInfo& block, size_t count = kAxisCount) = 0;

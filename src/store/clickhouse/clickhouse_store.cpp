@@ -17,7 +17,7 @@ template <typename T>
 using ByJournal = std::unordered_map<int64_t, std::vector<T>>;
 
 template <typename Map>
-typename Map::mapped_type copy_of(const Map& map, const typename Map::key_type& key) {
+Map::mapped_type copy_of(const Map& map, const typename Map::key_type& key) {
   const auto found = map.find(key);
   return found == map.end() ? typename Map::mapped_type() : found->second;
 }
@@ -82,7 +82,7 @@ class ClickHouseStore final : public Store {
     return copy_of(chunks_where(known_->journal_by_id.at(journal).run, "is_span = 1").spans,
                    journal);
   }
-  void expect(std::vector<int64_t> blocks) override { known_->blocks.expect(std::move(blocks)); }
+  void expect(std::vector<int64_t>&& blocks) override { known_->blocks.expect(std::move(blocks)); }
   std::vector<Column> axes(const BlockInfo& block, size_t count) override {
     return known_->blocks.columns(block, 0, count);
   }

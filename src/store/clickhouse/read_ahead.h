@@ -36,7 +36,8 @@ class ReadAhead {
     std::vector<int64_t> ids{run};
     int64_t journals = order.rows[first].journals;
     for (end_ = first + 1; end_ < order.rows.size() && ids.size() < most; ++end_) {
-      if ((journals += order.rows[end_].journals) > kMaxJournals) break;
+      journals += order.rows[end_].journals;
+      if (journals > kMaxJournals) break;
       fetched[ids.emplace_back(order.rows[end_].id())];
     }
     fetch(fmt::format("run_id IN ({})", fmt::join(ids, ",")), fetched);
