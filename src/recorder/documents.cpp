@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "journal/header.h"
 #include "journal/writer.h"
 #include "recorder/redact.h"
 

@@ -2,7 +2,6 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "journal/header.h"
 
 namespace stepwatch::recorder {
 
