@@ -17,7 +17,11 @@ def output_of(*command: str | Path) -> str:
 
 
 def python_log(folder: Path) -> None:
-    for title, steps, pause in (("tight loop", STEPS, 0.0), ("after a 10 ms sleep", 300, 0.01)):
+    for title, steps, pause in (
+        ("tight loop", STEPS, 0.0),
+        ("ten times as long", 10 * STEPS, 0.0),
+        ("after a 10 ms sleep", 300, 0.01),
+    ):
         theirs, ours = log_latency.measure(folder, steps, pause)
         print(f"Python log, {title}")
         for label, mine, other in zip(("median", "p99"), ours, theirs, strict=True):
