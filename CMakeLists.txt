@@ -1,5 +1,9 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(stepwatch VERSION 0.1.0 LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "stepwatch needs GCC 16 or later. Name it in the variable CXX.")
+endif()
 
 option(STEPWATCH_PYTHON "Build the Python extensions" ON)
 option(STEPWATCH_TESTS "Build the tests" OFF)
@@ -10,7 +14,7 @@ set(STEPWATCH_PYTHON_DIR "." CACHE STRING "Where the Python package is installed
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
@@ -27,16 +31,15 @@ endif()
 
 # Without this, ccache cannot use Clang's precompiled headers.
 add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-# GCC 12 reports overlaps in std::string that cannot happen (its bug 105329).
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
-# Clang reports a deprecated call inside libstdc++ 12's own stable_sort.
-add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
 # Readers subtract steps and times that a journal may give as any 64 bits.
 add_compile_options(-fwrapv)
 if(STEPWATCH_SANITIZE)
   add_compile_options(-fsanitize=${STEPWATCH_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${STEPWATCH_SANITIZE})
+else()
+  # A cluster's nodes often have an older C++ library, and a training process may have loaded it.
+  add_link_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>>:-static-libstdc++>)
 endif()
 
 include(GNUInstallDirs)

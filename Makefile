@@ -26,6 +26,9 @@ PEERS := build/peers
 llvm_tool = $(shell command -v $(1)-$(LLVM_VERSION) || echo $(1))
 CHECKED_BUILD := -G Ninja -DCMAKE_BUILD_TYPE=Debug -DSTEPWATCH_TESTS=ON --log-level=WARNING \
   -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+# Clang takes the C++ library of the GCC that builds everything else.
+WITH_CLANG = -DCMAKE_CXX_COMPILER=$(call llvm_tool,clang++) \
+  -DCMAKE_CXX_FLAGS=--gcc-install-dir=$(dir $(shell $(CXX) -print-libgcc-file-name))
 ALREADY_BUILT := --assume-old=developer-build --assume-old=all
 INSTALL := $(BIN)/uv pip install --quiet
 CTEST := env -u STEPWATCH_STORE ctest -j $(JOBS) --output-on-failure --no-tests=error
@@ -195,8 +198,11 @@ $(VENV)/.test: $(VENV)/.uv requirements-test.txt
 	$(INSTALL) --python $(VENV) -r requirements-test.txt
 	@touch $@
 
+# Composer's PyTorch has no build for Python 3.14 or later. The link lets `cmake --install` find the
+# older Python's folder under the name of the one that stepwatch was built with.
 $(COMPOSER)/.installed: requirements-composer.txt | $(VENV)/.uv
-	$(PYTHON) -m venv --without-pip $(COMPOSER)
+	$(BIN)/uv venv --quiet --clear --no-project --python '>=3.10,<3.14' $(COMPOSER)
+	ln -s $$(ls $(COMPOSER)/lib) $(COMPOSER)/lib/$$(basename $(VENV)/lib/python*)
 	$(INSTALL) --python $(COMPOSER) -r $<
 	@touch $@
 
@@ -220,12 +226,12 @@ build/release/.developer: $(VENV)/.test | build/release/build.ninja
 	@touch $@
 
 build/sanitized/build.ninja: | $(VENV)/.test
-	cmake -B $(@D) $(CHECKED_BUILD) -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DCMAKE_CXX_COMPILER=$(call llvm_tool,clang++) \
+	cmake -B $(@D) $(CHECKED_BUILD) -DCMAKE_CXX_FLAGS_DEBUG=-g1 $(WITH_CLANG) \
 	  -DSTEPWATCH_SANITIZE=address,undefined -DSTEPWATCH_BENCHMARKS=ON
 
 build/threads/build.ninja: | $(VENV)/.test
 	cmake -B $(@D) $(CHECKED_BUILD) -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSTEPWATCH_SANITIZE=thread
 
 build/fuzz/build.ninja: | $(VENV)/.test
-	cmake -B $(@D) $(CHECKED_BUILD) -DCMAKE_CXX_FLAGS_DEBUG='-g1 -O1' -DCMAKE_CXX_COMPILER=$(call llvm_tool,clang++) \
+	cmake -B $(@D) $(CHECKED_BUILD) -DCMAKE_CXX_FLAGS_DEBUG='-g1 -O1' $(WITH_CLANG) \
 	  -DSTEPWATCH_SANITIZE=fuzzer-no-link,address,undefined

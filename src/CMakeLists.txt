@@ -33,9 +33,9 @@ add_part(schema stepwatch_base)
 add_part(journal stepwatch_schema PkgConfig::zstd)
 add_part(recorder stepwatch_journal ${CMAKE_DL_LIBS})
 add_part(agent stepwatch_recorder stepwatch_net)
-add_part(importers stepwatch_recorder Boost::headers ${CSV_LIBRARY} PkgConfig::yaml SQLite::SQLite3 ZLIB::ZLIB)
+add_part(importers stepwatch_recorder Boost::headers ${CSV_LIBRARY} PkgConfig::yaml SQLite3::SQLite3 ZLIB::ZLIB)
 add_part(ingest stepwatch_agent)
-add_part(store stepwatch_journal stepwatch_net SQLite::SQLite3)
+add_part(store stepwatch_journal stepwatch_net SQLite3::SQLite3)
 add_part(model stepwatch_store)
 add_part(analysis stepwatch_schema)
 add_part(diagnosis stepwatch_model stepwatch_analysis)
@@ -47,6 +47,9 @@ add_part(server stepwatch_exporters stepwatch_ingest Boost::headers OpenSSL::SSL
 add_part(cli stepwatch_client stepwatch_server stepwatch_importers)
 
 set_source_files_properties(model/cache.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+
+# cpp-jwt 1.4 does not compile as C++23, whose sets can erase by any type of key.
+set_source_files_properties(exporters/signed_token.cpp PROPERTIES COMPILE_OPTIONS -std=c++20 SKIP_PRECOMPILE_HEADERS ON)
 
 set(openapi ${PROJECT_SOURCE_DIR}/docs/openapi.json)
 # ccache does not see the files that the assembler embeds, and would give an earlier dashboard.

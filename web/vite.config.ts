@@ -5,6 +5,6 @@ export default defineConfig({
   base: "./",
   build: {
     modulePreload: false,
-    rollupOptions: { output: { entryFileNames: "app.js", assetFileNames: "app[extname]" } },
+    rolldownOptions: { output: { entryFileNames: "app.js", assetFileNames: "app[extname]" } },
   },
 });

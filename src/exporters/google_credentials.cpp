@@ -1,9 +1,8 @@
 #include "exporters/google_credentials.h"
 
-#include <jwt/jwt.hpp>
-
 #include "base/clock.h"
 #include "base/text.h"
+#include "exporters/signed_token.h"
 
 namespace stepwatch::exporters {
 namespace {
@@ -45,16 +44,10 @@ GoogleCredentials::GoogleCredentials(const std::optional<std::string>& choice,
 
 // Google takes a token that the account has signed itself, with no exchange.
 std::string GoogleCredentials::sign_token() const try {
-  const std::string account = text_field(file_, "client_email");
   const int64_t now = unix_ns() / kNanosPerSecond;
-  jwt::jwt_object token{jwt::params::algorithm("RS256"),
-                        jwt::params::secret(text_field(file_, "private_key"))};
-  token.header().add_header("kid", text_field(file_, "private_key_id"));
-  token.add_claim("iss", account)
-      .add_claim("sub", account)
-      .add_claim("aud", "https://monitoring.googleapis.com/");
-  token.add_claim("iat", now).add_claim("exp", now + kTokenSeconds);
-  return token.signature();
+  return signed_token({text_field(file_, "client_email"), text_field(file_, "private_key_id"),
+                       "https://monitoring.googleapis.com/", now, now + kTokenSeconds},
+                      text_field(file_, "private_key"));
 } catch (const std::exception&) {
   fail("export: the service account's private_key cannot sign");
 }

@@ -68,8 +68,8 @@ class MetricRows final : public Rows {
       if (keys_begun_ == keys_.size()) return false;
       cached_ = cache_.find(run_, keys_[keys_begun_++]);
       cached_begun_ = 0;
-      reader_.reset();
-      if (!cached_) reader_.emplace(store_, run_, key(), filter_);
+      reader_ =
+          cached_ ? nullptr : std::make_unique<model::SeriesReader>(store_, run_, key(), filter_);
     }
     return true;
   }
@@ -138,7 +138,7 @@ class MetricRows final : public Rows {
   size_t keys_begun_ = 0;
 
   // The current key comes from one or the other.
-  std::optional<model::SeriesReader> reader_;
+  std::unique_ptr<model::SeriesReader> reader_;
   std::optional<model::Series> read_;
   AllRanks cached_;
   size_t cached_begun_ = 0;
