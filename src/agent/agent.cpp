@@ -114,6 +114,7 @@ void Agent::receive(Client& client) {
   } else if (!client.header) {
     register_client(client, packet);
   } else if (packet[0] == protocol::kGoodbye) {
+    if (client.is_rank) follow(client);
     retire(client);
     client.awaited_ticket = deliveries_->request(client.header->id);
   } else if (packet[0] == protocol::kShipNow) {
@@ -122,6 +123,7 @@ void Agent::receive(Client& client) {
     ship_soon_ = true;
   } else if (packet[0] == protocol::kCrashed && client.is_rank) {
     follow(client);
+    source_lines_->note(*client.header, schema::frames_in_dump(packet));
     journal_->event(client.rank(), client.follower->step(), schema::event::kStack,
                     {{"journal", client.header->id}, {"stack", packet.substr(1)}});
   }
@@ -178,6 +180,12 @@ void Agent::start_watching(const journal::Header& rank) {
     stack_requests_.emplace(
         journal::run_folder_name(rank.project, rank.name),
         is_server_address(rank.destination) ? std::nullopt : std::optional(run_directory));
+    source_lines_ = std::make_shared<SourceLines>(journal_);
+    source_reading_.emplace("reading source lines", std::chrono::seconds(1),
+                            [lines = source_lines_] {
+                              lines->save();
+                              return std::nullopt;
+                            });
     samples_ = 0;
     sample();
   }
@@ -240,6 +248,8 @@ void Agent::retire(Client& client) {
 void Agent::follow(Client& client) {
   try {
     client.follower->follow(now_seconds());
+    for (const schema::Frames& stack : client.follower->take_stacks())
+      source_lines_->note(*client.header, stack);
   } catch (const std::exception& error) {
     // A journal that cannot be read now is no reason to stop watching its process.
     if (!std::exchange(client.cannot_be_followed, true))
@@ -304,6 +314,7 @@ void Agent::close_journal() {
   listener_ = Descriptor();
   if (!journal_) return;
   samplers_->take_last_gpu_events();
+  source_reading_->run_now(std::chrono::milliseconds(500));
   journal_->close();
   deliveries_->mark_complete(journal_->header().id);
   if (shipping_) shipping_->run_now();

@@ -10,6 +10,7 @@
 #include "agent/ship/deliveries.h"
 #include "agent/watch/activity.h"
 #include "agent/watch/rank_follower.h"
+#include "agent/watch/source_lines.h"
 #include "agent/watch/stack_requests.h"
 
 namespace stepwatch::agent {
@@ -60,7 +61,7 @@ class Agent {
   void check_process(Client& client);
   void record_death(Client& client);
   void retire(Client& client);
-  static void follow(Client& client);
+  void follow(Client& client);
   void sample();
   void pass_on_notices();
   void acknowledge_deliveries();
@@ -93,6 +94,8 @@ class Agent {
   std::optional<Worker> shipping_;
   std::optional<Worker> node_watch_;
   std::optional<StackRequests> stack_requests_;
+  std::shared_ptr<SourceLines> source_lines_;
+  std::optional<Worker> source_reading_;
 
   double next_activity_seconds_ = 0;
   Descriptor hang_judge_;

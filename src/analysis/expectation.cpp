@@ -7,16 +7,22 @@
 namespace stepwatch::analysis {
 namespace {
 
-// For ranks that have no peers: their own early steps, scaled by how much the rest of the job has
-// drifted since. So a slowdown of everyone is not held against one rank.
-void expect_from_history(const Workload& workload, Grid& expected) {
+// Each rank's median over its early steps.
+Sample early_medians(const Workload& workload, const Grid& grid) {
   const auto early =
       std::span(workload.judged)
           .first(std::min(workload.thresholds.expectation.early_steps, workload.judged.size()));
-  Sample baseline(workload.rank_count());
-  for (size_t rank = 0; rank < baseline.size(); ++rank) {
-    baseline[rank] = median(sample_of(workload, workload.own, {&rank, 1}, early));
-  }
+  Sample medians(workload.rank_count());
+  for (size_t rank = 0; rank < medians.size(); ++rank)
+    medians[rank] = median(sample_of(workload, grid, {&rank, 1}, early));
+  return medians;
+}
+
+// For ranks that have no peers: their own early steps, scaled by how much the rest of the job has
+// drifted since. So a slowdown of everyone is not held against one rank.
+void expect_from_history(const Workload& workload, const Grid& seconds, Grid& expected) {
+  const Sample baseline = early_medians(workload, workload.own);
+  const Sample usual = early_medians(workload, seconds);
   std::vector<float> drifts;
   for (size_t step = 0; step < workload.step_count(); ++step) {
     const auto drift_of = [&](size_t rank) {
@@ -31,7 +37,7 @@ void expect_from_history(const Workload& workload, Grid& expected) {
     for (const Stage& stage : workload.stages) {
       const size_t rank = stage.ranks[0];
       if (stage.ranks.size() == 1 && std::isfinite(drift_of(rank))) {
-        expected(rank, step) = static_cast<float>(baseline[rank]) * others.without(drift_of(rank));
+        expected(rank, step) = static_cast<float>(usual[rank]) * others.without(drift_of(rank));
       }
     }
   }
@@ -126,11 +132,15 @@ void allow_for_expert_load(const Workload& workload, Grid& expected) {
 
 }  // namespace
 
+Grid baseline_of(const Workload& workload, const Grid& seconds) {
+  Grid expected = median_of_peers(workload, seconds);
+  if (std::ranges::any_of(workload.stages, [](auto& stage) { return stage.ranks.size() == 1; }))
+    expect_from_history(workload, seconds, expected);
+  return expected;
+}
+
 Grid expected_own_work(const Workload& workload) {
-  Grid expected = median_of_peers(workload, workload.own);
-  if (std::ranges::any_of(workload.stages, [](auto& stage) { return stage.ranks.size() == 1; })) {
-    expect_from_history(workload, expected);
-  }
+  Grid expected = baseline_of(workload, workload.own);
   if (workload.timings.work_units.empty()) return expected;
   workload.timings.units_are_expert_tokens ? allow_for_expert_load(workload, expected)
                                            : allow_for_work_units(workload, expected);

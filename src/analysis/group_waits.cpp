@@ -29,7 +29,59 @@ std::string ranks_of(const Timings& timings, const std::set<size_t>& indexes) {
   return format_ranks(numbers);
 }
 
+void add_group_wait(const Workload& workload, const Grid& seconds, const Indexes& members,
+                    const Indexes& steps, GroupWait wait, std::vector<GroupWait>& waits) {
+  Sample by_member;
+  for (const size_t member : members)
+    by_member.push_back(median(sample_of(workload, seconds, {&member, 1}, steps)));
+  if (by_member.size() < 2 ||
+      std::ranges::any_of(by_member, [](double one) { return std::isnan(one); }))
+    return;
+  const auto least = std::ranges::min_element(by_member);
+  const double least_seconds = *least;
+  wait.awaited_rank = workload.timings.ranks[members[least - by_member.begin()]].number;
+  by_member.erase(least);
+  wait.seconds = median(std::move(by_member)) - least_seconds;
+  waits.push_back(std::move(wait));
+}
+
 }  // namespace
+
+std::vector<GroupWait> who_waits_for_whom(const Workload& workload) {
+  const Timings& timings = workload.timings;
+  const Indexes steps = subsample(workload.judged, 200);
+  std::vector<GroupWait> waits;
+  for (const GroupWaits& of_group : timings.group_waits) {
+    std::set<std::string> groups;
+    for (const Rank& rank : timings.ranks) {
+      if (const auto own = rank.groups.find(of_group.group); own != rank.groups.end())
+        groups.insert(own->second);
+    }
+    for (const std::string& members : groups)
+      add_group_wait(workload, of_group.seconds, members_of(timings, members), steps,
+                     {of_group.group, members}, waits);
+  }
+  if (waits.empty()) {
+    Grid seconds(workload.rank_count(), workload.step_count(), 0);
+    Indexes all;
+    std::vector<int> numbers;
+    for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
+      all.push_back(rank);
+      numbers.push_back(timings.ranks[rank].number);
+      for (const size_t phase : workload.wait_phases) {
+        for (const size_t step : steps)
+          seconds(rank, step) += timings.phases[phase].seconds(rank, step);
+      }
+    }
+    add_group_wait(workload, seconds, all, steps,
+                   {std::string(schema::dimension::kWorld), schema::format_members(numbers)},
+                   waits);
+  }
+  const double least = workload.thresholds.evidence.visible_wait * median(workload.step_seconds);
+  std::erase_if(waits, [&](const GroupWait& wait) { return !(wait.seconds > least); });
+  std::ranges::stable_sort(waits, std::greater{}, &GroupWait::seconds);
+  return waits;
+}
 
 std::optional<std::string> describe_waits_for(const Workload& workload, size_t rank,
                                               const Indexes& steps, double excess) {

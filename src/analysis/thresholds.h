@@ -190,6 +190,7 @@ struct Thresholds {
     double mostly_on_or_off_cpu = 0.75;
     // The peers' waiting is cited if it mirrors this share of the rank's extra time.
     double peers_wait = 0.25;
+    double visible_wait = 0.05;  // of a step, for a group to be shown as waiting for one rank
   } evidence;
 
   struct StageImbalance {

@@ -9,7 +9,9 @@
 #include "diagnosis/rank_details.h"
 #include "journal/check.h"
 #include "model/chart.h"
-#include "model/output.h"
+#include "model/errors.h"
+#include "model/logged_tables.h"
+#include "model/output_window.h"
 #include "model/stacks.h"
 
 // Both directions, and only the way out.
@@ -48,7 +50,26 @@ FIELDS(LineRequest, rank, grep, tail, cursor)
 FIELDS(LinePage, lines, cursor, has_more, has_ended, ranks_by_attempt)
 FIELDS(StackGroup, ranks, hosts, step, time, is_current, frames, stack, workers)
 FIELDS(Stacks, groups, ranks_without, notes)
+FIELDS_OUT(ExceptionGroup, ranks, count, is_first_cause, rank, host, step, time, type, message,
+           traceback, frames)
+FIELDS_OUT(AttemptErrors, attempt, cause_rank, exceptions, exceptions_left_out, stacks,
+           stacks_left_out)
+FIELDS_OUT(Errors, attempts, attempts_left_out)
+FIELDS_OUT(TableVersion, label, step, rank, attempt, time, is_superseded)
+FIELDS_OUT(LoggedTable, versions, versions_left_out, version, data)
+
+// A line that a thousand ranks share still takes a few bytes.
+void to_json(Json& json, const SharedLine& shared) {
+  json = shared.line;
+  json["ranks"] = schema::format_members(shared.ranks);
+}
+
+FIELDS_OUT(OutputWindow, lines, has_earlier, has_later, is_cut_short)
 }  // namespace stepwatch::model
+
+namespace stepwatch::analysis {
+FIELDS_OUT(GroupWait, group, members, awaited_rank, seconds)
+}  // namespace stepwatch::analysis
 
 namespace stepwatch::diagnosis {
 FIELDS(Share, rank, host, lost_seconds)
@@ -63,7 +84,8 @@ FIELDS(Report, project, run, status, verdict, timed_ranks, timed_steps, compared
        findings, hidden_findings, goodput, notes)
 FIELDS(RankNow, rank, host, status, step, phase, quiet_seconds, step_seconds, own_seconds,
        peers_seconds, hardware)
-FIELDS_OUT(HeatMap::Rank, rank, host, stage)
+FIELDS_OUT(Waits, first_step, last_step, groups, groups_left_out)
+FIELDS_OUT(HeatMap::Rank, rank, host, stage, coordinates, earlier_hosts)
 FIELDS_OUT(HeatMap::Phase, name, is_wait)
 FIELDS_OUT(HeatMap, ranks, columns, phases, percent)
 FIELDS_OUT(RankComparison::Phase, name, is_wait, seconds, peers)
@@ -79,7 +101,7 @@ FIELDS(Overview, project, name, status, started_at, ended_at, world_size, attemp
        group, note, step, fraction_done, config, facts, metadata, lifecycle, events, verdict,
        slowdown, compared_ranks, findings, hidden_findings, goodput, notes)
 FIELDS(Pulse, version, status, step, silent_seconds, source, last_completed_step)
-FIELDS(Keys, keys, definitions)
+FIELDS(Keys, keys, definitions, headline_key)
 FIELDS(Comparison::Difference, section, key, values)
 FIELDS(Comparison::Metric, key, step, last, best)
 FIELDS(Comparison::Phase, name, seconds)
@@ -88,15 +110,17 @@ FIELDS(Comparison, runs, differences, metrics, phases, speed, notes)
 FIELDS(RunOutline, project, name, status, started_at, duration, world_size, attempts, step,
        fraction_done, seconds_remaining, tags, group)
 FIELDS(Edit, name, tags, removed_tags, group, note)
-FIELDS_OUT(RunVerdict, verdict, goodput, compared_ranks, findings, hidden_findings, kind, summary)
-FIELDS_OUT(RunPage::Choices, projects, tags, config_keys, metric_keys)
+FIELDS_OUT(RunVerdict, verdict, goodput, compared_ranks, findings, hidden_findings, kind, summary,
+           is_hanging)
+FIELDS_OUT(RunPage::Choices, projects, tags, config_keys, metric_keys, headline_key)
+FIELDS_OUT(ColumnChoices, config_keys, metric_keys, left_out)
 
 void to_json(Json& json, const RunPage::Run& run) {
   json = run.outline;
   json.update({{"verdict", run.verdict}, {"values", run.values}});
 }
 
-FIELDS_OUT(RunPage, runs, matching, total, choices)
+FIELDS_OUT(RunPage, runs, matching, total, choices, best, not_understood)
 
 namespace {
 
@@ -182,6 +206,7 @@ Json encode(const model::Chart& answer) {
           {"sources", answer.owners},
           {"started_at", answer.started_at},
           {"restarts", std::move(restarts)},
+          {"width", answer.width},
           {"x", column(&Bucket::first_position)},
           {"x_last", column(&Bucket::last_position)},
           {"min", column(&Bucket::min)},
@@ -191,6 +216,8 @@ Json encode(const model::Chart& answer) {
           {"max_of", column(&Bucket::max_owner)},
           {"not_finite", column(&Bucket::not_finite)},
           {"not_finite_of", column(&Bucket::not_finite_owner)},
+          {"positive_infinities", column(&Bucket::positive_infinities)},
+          {"negative_infinities", column(&Bucket::negative_infinities)},
           {"min_at", column(&Bucket::min_position)},
           {"max_at", column(&Bucket::max_position)},
           {"not_finite_at", column(&Bucket::not_finite_position)}};
@@ -199,6 +226,11 @@ Json encode(const model::Chart& answer) {
 template Json encode(const diagnosis::HeatMap&);
 template Json encode(const diagnosis::RankComparison&);
 template Json encode(const std::vector<diagnosis::RankNow>&);
+template Json encode(const diagnosis::Waits&);
+template Json encode(const model::Errors&);
+template Json encode(const model::LoggedTable&);
+template Json encode(const model::OutputWindow&);
+template Json encode(const ColumnChoices&);
 template Json encode(const model::EventList&);
 template Json encode(const model::Line&);
 template Json encode(const model::LineRequest&);

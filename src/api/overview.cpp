@@ -5,6 +5,7 @@
 #include "model/fields.h"
 #include "model/labels.h"
 #include "model/progress.h"
+#include "schema/keys.h"
 
 namespace stepwatch::api {
 namespace {
@@ -88,7 +89,11 @@ Pulse pulse_of(store::Store& store, const model::RunView& run) {
 }
 
 Keys keys_of(store::Store& store, const model::RunView& run) {
-  return {store.keys(run.id), model::merged_fields(store, run, journal::DocumentKind::kDefinition)};
+  Keys keys{store.keys(run.id),
+            model::merged_fields(store, run, journal::DocumentKind::kDefinition),
+            model::settings_of(store, run).loss_key};
+  if (!keys.headline_key) keys.headline_key = schema::choose_headline_key(keys.keys);
+  return keys;
 }
 
 }  // namespace stepwatch::api

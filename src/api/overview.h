@@ -65,7 +65,8 @@ struct Pulse {
 
 struct Keys {
   std::vector<std::string> keys;
-  Json definitions;  // what `define_metric` said, by key
+  Json definitions;                         // what `define_metric` said, by key
+  std::optional<std::string> headline_key;  // the loss that is judged, or the next best to show
 };
 
 Overview overview_of(store::Store& store, const model::RunView& run, bool with_summary);

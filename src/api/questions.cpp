@@ -11,7 +11,11 @@
 #include "diagnosis/rank_details.h"
 #include "diagnosis/report.h"
 #include "model/chart.h"
+#include "model/errors.h"
 #include "model/events.h"
+#include "model/logged_tables.h"
+#include "model/output_window.h"
+#include "schema/layout.h"
 #include "sql/sandbox.h"
 
 namespace stepwatch::api {
@@ -68,6 +72,7 @@ Json chart(Store& store, const RunView& run, const Parameters& parameters) {
   request.to = parameters.number<double>("to");
   request.buckets = parameters.number<size_t>("buckets").value_or(request.buckets);
   request.rank = parameters.number<int64_t>("rank");
+  request.least_width = parameters.number<double>("width").value_or(0);
   return encode(model::chart_of(store, run, request));
 }
 
@@ -96,7 +101,53 @@ Json events(Store& store, const RunView& run, const Parameters& parameters) {
        const std::string_view name : split(except, ","))
     filter.except.emplace_back(name);
   filter.limit = parameters.number<size_t>("limit").value_or(filter.limit);
+  filter.rank = parameters.number<int>("rank");
+  filter.search = parameters.text("search").value_or("");
+  filter.with_first_incidents = parameters.flag("incidents");
   return encode(model::events_of(store, run, filter));
+}
+
+Json waits(Store& store, const RunView& run, const Parameters& parameters) {
+  const diagnosis::StepRange steps = steps_in(parameters);
+  return encode(diagnosis::waits_of(store, run, steps.first, steps.last));
+}
+
+Json errors(Store& store, const RunView& run, const Parameters& parameters) {
+  return encode(model::errors_of(store, run, parameters.number<int>("attempt")));
+}
+
+Json source_lines(Store& store, const RunView& run, const Parameters& parameters) {
+  return {{"files", model::source_lines_of(store, run, parameters.number<int>("rank").value_or(0),
+                                           parameters.number<int>("attempt"))}};
+}
+
+Json table_names(Store& store, const RunView& run, const Parameters& /*parameters*/) {
+  return {{"names", model::table_names(store, run)}};
+}
+
+Json logged_table(Store& store, const RunView& run, const Parameters& parameters) {
+  return encode(
+      model::logged_table(store, run, parameters.required("name"), parameters.text("version")));
+}
+
+// As people type them: "5, 0-3".
+std::vector<int> ranks_in(const std::string& text) {
+  std::set<int> ranks;
+  for (const std::string_view part : split(text, ", ")) {
+    const std::vector<int> members = schema::parse_members(part);
+    if (members.empty()) fail("'{}' is no rank. Give numbers or ranges, such as 0-3, 8", part);
+    ranks.insert(members.begin(), members.end());
+  }
+  return {ranks.begin(), ranks.end()};
+}
+
+Json output(Store& store, const RunView& run, const Parameters& parameters) {
+  model::OutputRequest request{
+      ranks_in(parameters.text("ranks").value_or("")), parameters.number<int>("attempt"),
+      parameters.text("search").value_or(""), parameters.number<int64_t>("step")};
+  request.limit = parameters.number<size_t>("limit").value_or(request.limit);
+  request.folds = parameters.flag("fold", true);
+  return encode(model::output_window(store, run, request));
 }
 
 Table summaries(Store& store, const RunView& run, const Parameters& /*parameters*/) {
@@ -128,7 +179,9 @@ const Questions<Json>& reports() {
   static const Questions<Json> kReports{
       {"run", overview},       {"diagnosis", diagnose}, {"pulse", pulse},
       {"keys", keys},          {"chart", chart},        {"heat-map", heat_map},
-      {"cell", heat_map_cell}, {"ranks", ranks},        {"events", events}};
+      {"cell", heat_map_cell}, {"ranks", ranks},        {"events", events},
+      {"waits", waits},        {"errors", errors},      {"source", source_lines},
+      {"tables", table_names}, {"table", logged_table}, {"output", output}};
   return kReports;
 }
 

@@ -5,13 +5,16 @@
 #include <set>
 
 #include "api/answer_json.h"
+#include "api/run_search.h"
 #include "base/clock.h"
 #include "diagnosis/report.h"
 #include "model/cache.h"
+#include "model/config_values.h"
 #include "model/fields.h"
 #include "model/labels.h"
 #include "model/progress.h"
 #include "model/rollup.h"
+#include "schema/findings.h"
 
 namespace stepwatch::api {
 namespace {
@@ -37,25 +40,6 @@ Json brief_config(const Json& config) {
   return brief;
 }
 
-// A word such as `lr<0.01` or `optimizer=adam`. Nothing if it is no condition on this config.
-std::optional<bool> test_condition(std::string_view word, const Json& config) {
-  const size_t at = word.find_first_of("<=>!");
-  const auto field = at == word.npos ? config.end() : config.find(word.substr(0, at));
-  if (field == config.end()) return std::nullopt;
-  const size_t end = std::min(word.find_first_not_of("<=>!", at), word.size());
-  const std::string_view relation = word.substr(at, end - at);
-  const Json wanted = parse_json(word.substr(end));
-  const auto allows = [&](char sign) {
-    return (relation.find(sign) != relation.npos) != (relation[0] == '!');
-  };
-  if (const auto number = parse_number<double>(word.substr(end)); number && field->is_number()) {
-    const Json other = wanted.is_number() ? wanted : Json(*number);
-    return allows(*field < other ? '<' : other < *field ? '>' : '=');
-  }
-  const std::string text = field->is_string() ? field->get<std::string>() : to_text(*field);
-  return lower(text) == lower(word.substr(end)) ? allows('=') : relation[0] == '!';
-}
-
 bool lower_is_better(const std::string& key, const Json& definitions) {
   const Json goal = definitions.value(key, Json::object()).value("best", Json());
   if (goal.is_string()) return goal == "min";
@@ -75,17 +59,49 @@ std::optional<Json> outline_value(const RunOutline& run, std::string_view column
   if (column == "fraction_done") return Json(run.fraction_done);
   if (column == "seconds_remaining") return Json(run.seconds_remaining);
   if (column == "tags") return run.tags;
+  if (column == "group") return Json(run.group);
   return std::nullopt;
 }
 
 // For sorting, NaN counts as missing. The infinities, which JSON holds as text, count as numbers.
+// So does text that spells one.
 Json sortable(const Json& value) {
+  if (Json number = model::config_number(value); number.is_number()) return number;
   if (!value.is_string() || !number_in(value)) return value;
   return value == "NaN" ? Json() : Json(*number_in(value));
 }
 
 std::vector<std::string> first_of(const std::set<std::string>& names) {
   return std::vector(names.begin(), std::next(names.begin(), std::min(names.size(), kMaxChoices)));
+}
+
+bool passes_menus(const RunOutline& run, const Parameters& parameters) {
+  const auto tag = parameters.text("tag");
+  return parameters.text("project").value_or(run.project) == run.project &&
+         parameters.text("status").value_or(std::string(name_of(run.status))) ==
+             name_of(run.status) &&
+         (!tag || std::ranges::count(run.tags, *tag) > 0);
+}
+
+// Keys that differ only in a number or in their last part, such as a norm for each layer, come
+// after those that stand alone. Otherwise the keys of most runs come first.
+std::vector<std::string> most_useful(const std::map<std::string, size_t>& runs_by_key,
+                                     size_t& left_out) {
+  constexpr size_t kMostKeys = 60;
+  constexpr size_t kSmallFamily = 12;
+  const auto family_of = [](const std::string& key) {
+    return key.substr(0, key.find_first_of("/0123456789"));
+  };
+  std::map<std::string, size_t> families;
+  for (const std::string& key : runs_by_key | std::views::keys) ++families[family_of(key)];
+  std::vector<std::tuple<size_t, size_t, std::string>> ranked;
+  for (const auto& [key, runs] : runs_by_key)
+    ranked.emplace_back(std::max(families[family_of(key)], kSmallFamily), SIZE_MAX - runs, key);
+  std::ranges::sort(ranked);
+  std::vector<std::string> keys;
+  for (auto& one : ranked | std::views::take(kMostKeys)) keys.push_back(std::get<2>(one));
+  left_out += ranked.size() - keys.size();
+  return keys;
 }
 
 }  // namespace
@@ -119,9 +135,11 @@ void RunList::describe(store::Store& store, CachedRun& cached) {
                     .tags = labels.tags,
                     .group = labels.group};
   cached.config = brief_config(model::merged_fields(store, run, journal::DocumentKind::kConfig));
+  for (const model::Process& process : run.processes)
+    cached.hosts.insert(process.header.machine.host);
   if (!is_final(cached)) return;
   model::cache_put_if_closed(store, run, kTopic,
-                             Json::array({encode(*cached.outline), cached.config}));
+                             Json::array({encode(*cached.outline), cached.config, cached.hosts}));
   cached.view.reset();
 }
 
@@ -144,10 +162,12 @@ void RunList::refresh(store::Store& store) {
     } else {
       cached.outline = decode<RunOutline>(stored[0]);
       cached.config = std::move(stored[1]);
+      cached.hosts = stored[2].get<std::set<std::string>>();
     }
     if (status != name_of(cached.outline->status)) cached.verdict_expires_ns = 0;
-    cached.search_text = lower(
-        fmt::format("{}/{} {}", entry.project, entry.name, fmt::join(cached.outline->tags, " ")));
+    cached.search_text = lower(fmt::format("{}/{} {} {}", entry.project, entry.name,
+                                           fmt::join(cached.outline->tags, " "),
+                                           cached.outline->group.value_or("")));
   }
   runs_ = std::move(current);
 }
@@ -162,9 +182,17 @@ void RunList::judge(store::Store& store, CachedRun& cached, int64_t deadline_ns)
                     .compared_ranks = report.compared_ranks,
                     .findings = report.findings.size(),
                     .hidden_findings = report.hidden_findings.value_or(0)};
+  const auto hang = std::ranges::find_if(report.findings, [&](const diagnosis::Finding& finding) {
+    return finding.kind == schema::kind::kHang && !finding.is_over &&
+           report.status == schema::Status::kRunning;
+  });
+  cached.verdict->is_hanging = hang != report.findings.end();
   if (!report.findings.empty()) {
-    cached.verdict->kind = report.findings[0].kind;
-    cached.verdict->summary = report.findings[0].summary;
+    const diagnosis::Finding& top = cached.verdict->is_hanging ? *hang : report.findings[0];
+    cached.verdict->kind = top.kind;
+    cached.verdict->summary = top.summary;
+  } else if (report.verdict == schema::verdict::kInconclusive && !report.notes.empty()) {
+    cached.verdict->summary = report.notes[0];
   }
   // A live run's verdicts take a twentieth of a core at most.
   const int64_t now = monotonic_ns();
@@ -193,30 +221,49 @@ Json RunList::value_of(store::Store& store, CachedRun& cached, const std::string
   const bool lowest =
       kind == "min" ||
       (kind == "best" &&
-       lower_is_better(key, model::merged_fields(store, run, journal::DocumentKind::kDefinition)));
+       (cached.lower_is_better[key] = lower_is_better(
+            key, model::merged_fields(store, run, journal::DocumentKind::kDefinition))));
   const double value = kind == "last" ? summary.last : lowest ? summary.min : summary.max;
   return cached.values[column] = summary.count > 0 ? json_number(value) : Json();
 }
 
-bool RunList::matches(const CachedRun& cached, const Parameters& parameters) {
-  const RunOutline& run = *cached.outline;
-  if (const auto project = parameters.text("project"); project && project != run.project)
-    return false;
-  if (const auto status = parameters.text("status"); status && *status != name_of(run.status))
-    return false;
-  if (const auto tag = parameters.text("tag"); tag && std::ranges::count(run.tags, *tag) == 0)
-    return false;
-  // Spaces around a sign are dropped, so that `lr < 0.01` is one condition.
-  std::string search;
-  const auto is_sign = [](char c) { return c == '<' || c == '=' || c == '>' || c == '!'; };
-  for (const std::string typed = parameters.text("q").value_or("");
-       const std::string_view word : split(typed, " "))
-    search.append(search.empty() || is_sign(search.back()) || is_sign(word[0]) ? "" : " ")
-        .append(word);
-  return std::ranges::all_of(split(search, " "), [&](std::string_view word) {
-    return test_condition(word, cached.config)
-        .value_or(cached.search_text.find(lower(word)) != word.npos);
-  });
+// A config key comes before a column of the same name, and that before a metric. The last part of a
+// nested config key is enough where nothing else has that name.
+std::optional<Json> RunList::field_of(store::Store& store, CachedRun& cached,
+                                      const std::string& field, int64_t deadline_ns) {
+  const auto config = cached.config.items();
+  if (cached.config.contains(field)) return cached.config[field];
+  for (const auto& [key, value] : config) {
+    if (is_same_field(field, key)) return value;
+  }
+  const std::string name = lower(field);
+  if (name == "host") return Json(cached.hosts);
+  if (name == "goodput") return value_of(store, cached, name, deadline_ns);
+  if (auto value = outline_value(*cached.outline, name == "tag" ? "tags" : name)) return value;
+
+  const std::string_view prefix = cut_at(name, ':').first;
+  const bool has_kind = prefix != name && (prefix == "last" || prefix == "best" ||
+                                           prefix == "min" || prefix == "max");
+  const std::string typed = has_kind ? field.substr(prefix.size() + 1) : field;
+  const auto [spelling, is_new] = cached.values.try_emplace("key:" + typed);
+  if (is_new && store.has_key(cached.entry.id, typed)) {
+    spelling->second = typed;
+  } else if (is_new) {
+    for (const std::string& key : store.keys(cached.entry.id)) {
+      if (is_same_field(typed, key)) spelling->second = key;
+    }
+  }
+  if (spelling->second.is_string())
+    return value_of(
+        store, cached,
+        fmt::format("{}:{}", has_kind ? prefix : "last", spelling->second.get<std::string>()),
+        deadline_ns);
+
+  Json nested = Json::array();
+  for (const auto& [key, value] : config) {
+    if (is_same_field(field, key.substr(key.find_last_of("/.") + 1))) nested.push_back(value);
+  }
+  return nested.empty() ? std::nullopt : std::optional(nested);
 }
 
 RunPage::Choices RunList::choices(store::Store& store, const std::vector<CachedRun*>& shown) const {
@@ -228,14 +275,55 @@ RunPage::Choices RunList::choices(store::Store& store, const std::vector<CachedR
   }
   std::set<std::string> config_keys;
   std::set<std::string> metric_keys;
+  std::map<std::string, size_t> headlines;
   for (const CachedRun* cached : shown) {
     for (const auto& [key, value] : cached->config.items()) config_keys.insert(key);
     if (metric_keys.size() > 10 * kMaxChoices) continue;
-    for (const std::string& key : store.keys(cached->entry.id)) {
-      if (schema::is_job_key(key)) metric_keys.insert(key);
+    std::vector<std::string> keys = store.keys(cached->entry.id);
+    std::erase_if(keys, [](const std::string& key) { return !schema::is_job_key(key); });
+    if (const auto headline = schema::choose_headline_key(keys)) ++headlines[*headline];
+    metric_keys.insert(keys.begin(), keys.end());
+  }
+  RunPage::Choices choices{first_of(projects), first_of(tags), first_of(config_keys),
+                           first_of(metric_keys)};
+  if (!headlines.empty())
+    choices.headline_key = std::ranges::max_element(headlines, {}, [](const auto& one) {
+                             return std::pair(!schema::best_by_name(one.first).empty(), one.second);
+                           })->first;
+  return choices;
+}
+
+ColumnChoices RunList::columns(store::Store& store, const Parameters& parameters) {
+  const std::string typed = lower(parameters.text("q").value_or(""));
+  const std::vector<std::string_view> words = split(typed, " ");
+  const auto is_wanted = [&](const std::string& key) {
+    const std::string text = lower(key);
+    return std::ranges::all_of(
+        words, [&](std::string_view word) { return text.find(word) != std::string::npos; });
+  };
+  std::map<std::string, size_t> config_keys;
+  std::vector<int64_t> runs;
+  {
+    const std::scoped_lock lock(mutex_);
+    refresh(store);
+    for (const CachedRun& cached : runs_ | std::views::values) {
+      if (!passes_menus(*cached.outline, parameters)) continue;
+      runs.push_back(cached.entry.id);
+      for (const auto& [key, value] : cached.config.items()) {
+        if (is_wanted(key)) ++config_keys[key];
+      }
     }
   }
-  return {first_of(projects), first_of(tags), first_of(config_keys), first_of(metric_keys)};
+  std::map<std::string, size_t> metric_keys;
+  for (const int64_t run : runs) {
+    for (const std::string& key : store.keys(run)) {
+      if (schema::is_job_key(key) && is_wanted(key)) ++metric_keys[key];
+    }
+  }
+  ColumnChoices choices;
+  choices.config_keys = most_useful(config_keys, choices.left_out);
+  choices.metric_keys = most_useful(metric_keys, choices.left_out);
+  return choices;
 }
 
 RunPage RunList::page(store::Store& store, const Parameters& parameters) {
@@ -250,10 +338,14 @@ RunPage RunList::page(store::Store& store, const Parameters& parameters) {
     if (cached.entry.closed_version != 0) cached.view.reset();
   };
 
+  RunSearch search(parameters.text("q").value_or(""));
   std::vector<std::pair<Json, CachedRun*>> found;
   const std::string sort = parameters.text("sort").value_or("started_at");
   for (CachedRun& cached : runs_ | std::views::values) {
-    if (matches(cached, parameters))
+    const auto lookup = [&](const std::string& field) {
+      return field_of(store, cached, field, deadline_ns);
+    };
+    if (passes_menus(*cached.outline, parameters) && search.matches(cached.search_text, lookup))
       found.emplace_back(sortable(value_of(store, cached, sort, deadline_ns)), &cached);
     forget_view(cached);
   }
@@ -276,7 +368,21 @@ RunPage RunList::page(store::Store& store, const Parameters& parameters) {
     forget_view(*cached);
     shown.push_back(cached);
   }
-  return {std::move(rows), found.size(), runs_.size(), choices(store, shown)};
+  RunPage page{std::move(rows),       found.size(), runs_.size(),
+               choices(store, shown), {},           search.not_understood()};
+  for (const std::string column : columns) {
+    auto& best = page.best.emplace_back();
+    const auto [kind, key] = cut_at(column, ':');
+    if (kind != "best") continue;
+    bool is_lowest = schema::lower_is_better(key);
+    for (const CachedRun* cached : shown) {
+      if (const auto known = cached->lower_is_better.find(std::string(key));
+          known != cached->lower_is_better.end())
+        is_lowest = known->second;
+    }
+    best = is_lowest ? "min" : "max";
+  }
+  return page;
 }
 
 }  // namespace stepwatch::api

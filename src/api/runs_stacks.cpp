@@ -76,7 +76,9 @@ model::Stacks Runs::stacks(const RunName& run, std::optional<int> rank) {
   model::Stacks stacks;
   with_run(
       run.run,
-      [&](auto& store, auto& view) { stacks = model::group_stacks(store, view, rank, before); },
+      [&](auto& store, auto& view) {
+        stacks = model::group_stacks(store, view, view.latest(), rank, before);
+      },
       run.project);
   stacks.notes = std::move(notes);
   return stacks;

@@ -5,8 +5,8 @@
 #include "api/reader.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/shared_lines.h"
 #include "cli/terminal.h"
+#include "model/shared_lines.h"
 
 namespace stepwatch::cli {
 namespace {
@@ -19,8 +19,9 @@ class Printer {
  public:
   explicit Printer(const Arguments& arguments) : arguments_(arguments) {}
 
-  void print(const std::vector<SharedLine>& lines, const std::vector<int>& ranks_by_attempt) {
-    for (const SharedLine& shared : lines) {
+  void print(const std::vector<model::SharedLine>& lines,
+             const std::vector<int>& ranks_by_attempt) {
+    for (const model::SharedLine& shared : lines) {
       arguments_.json ? print_as_json(shared) : print_as_text(shared, ranks_by_attempt);
       ++printed_;
     }
@@ -35,14 +36,14 @@ class Printer {
   }
 
  private:
-  void print_as_json(const SharedLine& shared) const {
+  void print_as_json(const model::SharedLine& shared) const {
     Json line = api::encode(shared.line);
     line["ranks"] = shared.ranks;
     arguments_.follow ? fmt::print("{}\n", to_text(line))
                       : fmt::print("{}\n{}", printed_ == 0 ? "[" : ",", to_text(line));
   }
 
-  void print_as_text(const SharedLine& shared, const std::vector<int>& ranks_by_attempt) {
+  void print_as_text(const model::SharedLine& shared, const std::vector<int>& ranks_by_attempt) {
     const model::Line& line = shared.line;
     if (ranks_by_attempt.size() > 1 && std::exchange(attempt_, line.attempt) != line.attempt)
       print_heading(fmt::format("Attempt {}", line.attempt));
@@ -66,7 +67,7 @@ int show_logs(api::Reader& runs, const Arguments& arguments) {
   // A launcher may restart the job, and a dead rank's last lines come a moment after its end.
   constexpr int kRoundsAfterEnd = 3;
   model::LineRequest request{arguments.rank, arguments.grep, arguments.tail};
-  SharedLines shared;
+  model::SharedLines shared;
   Printer printer(arguments);
   double latest = -INFINITY;
   double printed_until = -INFINITY;

@@ -72,9 +72,9 @@ void add_grid(const Grid& part, const Places& places, const HeatColumns& joined,
 
 std::string HeatColumns::pack() const {
   Json head{{"columns", columns}, {"ranks", Json::array()}, {"phases", Json::array()}};
-  for (const auto& [rank, host, stage] : ranks)
-    head["ranks"].push_back(std::tie(rank, host, stage));
-  for (const auto& [name, is_wait] : phases) head["phases"].push_back(std::tie(name, is_wait));
+  for (const HeatMap::Rank& one : ranks)
+    head["ranks"].push_back(std::tie(one.rank, one.host, one.stage));
+  for (const auto& [name, is_wait] : phases) head["phases"].push_back(Json::array({name, is_wait}));
   for (const auto& [label, grid] : excess) head["labels"].push_back(label);
   const std::string bytes = to_bytes(head);
 
@@ -149,7 +149,7 @@ HeatColumns heat_columns_of(const Timings& timings, size_t first, size_t width,
   for (const HeatMap::Phase& phase : heat.phases) {
     if (only && only != phase.name) continue;
     const Grid seconds = seconds_in(timings, phase.name);
-    heat.excess[phase.name] = excess_of(seconds, median_of_peers(workload, seconds));
+    heat.excess[phase.name] = excess_of(seconds, analysis::baseline_of(workload, seconds));
   }
   return heat;
 }

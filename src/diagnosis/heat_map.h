@@ -16,6 +16,9 @@ struct HeatMap {
     int rank;
     std::string host;
     std::string stage;
+    Json coordinates = Json::object();
+    // Where it ran in earlier attempts, in order: the last step there, and the host.
+    std::vector<std::pair<int64_t, std::string>> earlier_hosts{};
   };
 
   struct Phase {
@@ -31,6 +34,11 @@ struct HeatMap {
 };
 
 HeatMap heat_map_of(store::Store& store, const model::RunView& run, const HeatMapRequest& request);
+
+// These steps, after the run's first few as `reference_steps`. A rank without peers is held against
+// those, however far the view is zoomed in.
+analysis::Timings load_timings_with_baseline(store::Store& store, const model::RunView& run,
+                                             const StepRange& steps);
 
 // The phase's name, or a description for time that is in no named phase.
 std::string label_of(const analysis::Phase& phase);

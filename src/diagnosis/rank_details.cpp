@@ -29,7 +29,7 @@ double median_of_numbers(Sample sample) {
 
 Sample over_steps(const Workload& workload, const Grid& grid, size_t rank) {
   Sample sample;
-  for (size_t step = 0; step < workload.step_count(); ++step) {
+  for (size_t step = workload.timings.reference_steps; step < workload.step_count(); ++step) {
     if (workload.timings.has(rank, step)) sample.push_back(grid(rank, step));
   }
   return sample;
@@ -42,7 +42,8 @@ double mean_over_steps(const Workload& workload, const Grid& grid, size_t rank) 
 
 std::optional<size_t> index_of(const analysis::Timings& timings, int64_t rank) {
   const auto found = std::ranges::lower_bound(timings.ranks, rank, {}, &analysis::Rank::number);
-  if (found == timings.ranks.end() || found->number != rank || timings.steps.empty())
+  if (found == timings.ranks.end() || found->number != rank ||
+      timings.steps.size() == timings.reference_steps)
     return std::nullopt;
   return found - timings.ranks.begin();
 }
@@ -97,24 +98,43 @@ std::optional<RankComparison> compare_with_peers(store::Store& store, const mode
   const size_t most = Chapters(store, run).steps_in_chapter();
   if (const auto steps = timed_steps_from(store, run, from, most); steps.size() == most)
     to = std::min(to, steps.back());
-  const analysis::Timings timings = load_timings(store, run, {.first = from, .last = to});
+  const analysis::Timings timings =
+      load_timings_with_baseline(store, run, {.first = from, .last = to});
   const auto rank = index_of(timings, rank_number);
   if (!rank) return std::nullopt;
   const Workload workload(timings);
+  const analysis::Indexes& stage = workload.stage_of(*rank).ranks;
   std::vector<RankComparison::Phase> phases;
   for (const analysis::Phase& phase : timings.phases) {
     Sample peers;
-    for (const size_t other : workload.stage_of(*rank).ranks) {
+    for (const size_t other : stage) {
       if (other != *rank) peers.push_back(mean_over_steps(workload, phase.seconds, other));
     }
+    if (stage.size() == 1)
+      peers = over_steps(workload, analysis::baseline_of(workload, phase.seconds), *rank);
     phases.push_back({label_of(phase), phase.role == analysis::Phase::Role::kWait,
                       if_finite(mean_over_steps(workload, phase.seconds, *rank)),
                       if_finite(median_of_numbers(peers))});
   }
   const analysis::Rank& about = timings.ranks[*rank];
   return RankComparison{about.number,      about.host_at(from),
-                        about.stage,       workload.stage_of(*rank).ranks.size() - 1,
+                        about.stage,       stage.size() - 1,
                         std::move(phases), hardware_of(store, run, workload, *rank, from, to)};
+}
+
+Waits waits_of(store::Store& store, const model::RunView& run, int64_t from, int64_t to) {
+  constexpr size_t kSteps = 30;
+  constexpr size_t kMostGroups = 10;
+  const StepRange range = to == INT64_MAX ? latest_steps(run, kSteps)
+                                          : StepRange{.first = some_way_before(to), .most = kSteps};
+  const analysis::Timings timings =
+      load_timings(store, run, {.first = std::max(from, range.first), .last = to, .most = kSteps});
+  if (timings.steps.empty()) return {};
+  Waits waits{timings.steps.front().number, timings.steps.back().number,
+              analysis::who_waits_for_whom(Workload(timings))};
+  waits.groups_left_out = waits.groups.size() - std::min(waits.groups.size(), kMostGroups);
+  waits.groups.resize(waits.groups.size() - waits.groups_left_out);
+  return waits;
 }
 
 std::vector<RankNow> ranks_now(store::Store& store, const model::RunView& run) {

@@ -3,11 +3,13 @@
 
 #include <map>
 
+#include "analysis/group_waits.h"
 #include "model/run_view.h"
 
 namespace stepwatch::diagnosis {
 
 // What is behind one cell of the heat map. Each `peers` value is the median of the rank's peers.
+// For a phase of a rank that has none, it is what its own early steps lead one to expect.
 struct RankComparison {
   struct Phase {
     std::string name;
@@ -33,6 +35,16 @@ struct RankComparison {
 // Over the steps `from` to `to`. Nothing if the rank timed none of them.
 std::optional<RankComparison> compare_with_peers(store::Store& store, const model::RunView& run,
                                                  int64_t rank_number, int64_t from, int64_t to);
+
+// Who waits for whom over the last of these steps, which the answer gives.
+struct Waits {
+  std::optional<int64_t> first_step;
+  std::optional<int64_t> last_step;
+  std::vector<analysis::GroupWait> groups;
+  size_t groups_left_out = 0;
+};
+
+Waits waits_of(store::Store& store, const model::RunView& run, int64_t from, int64_t to);
 
 // Where a rank is, and the medians of its latest steps.
 struct RankNow {

@@ -17,6 +17,7 @@ struct View {
   int64_t to;
   size_t buckets;
   bool keeps_its_ends;  // otherwise it shrinks to the points that are in it
+  int64_t least_width;
 };
 
 // Gives these buckets back with the key's points in them.
@@ -29,22 +30,39 @@ View view_for(const ChartRequest& request) {
   return {request.from ? whole(std::ceil(*request.from * scale)) : Rollup::kStart,
           request.to ? whole(std::floor(*request.to * scale)) : INT64_MAX,
           std::clamp<size_t>(request.buckets, 4, kMaxBuckets),
-          request.by_time && request.from && request.to};
+          request.by_time && request.from && request.to,
+          whole(std::round(request.least_width * scale))};
 }
 
-std::vector<Bucket> draw(View view, int64_t least_width, const Fill& fill) {
+struct Drawing {
+  std::vector<Bucket> buckets{};
+  int64_t width = 0;
+};
+
+Drawing draw(View view, int64_t least_width, const Fill& fill) {
   if (view.from > view.to) return {};
   if (!view.keeps_its_ends) {
     const std::vector<Bucket> all = fill({view.from, view.to});
     if (all.empty()) return {};
     std::tie(view.from, view.to) = std::pair(all[0].first, all[0].last);
   }
-  const int64_t width = grid_width(view.from, view.to, view.buckets, least_width);
-  if (least_width > 1 || width == 1) return fill({view.from, view.to, width});
+  int64_t width = grid_width(view.from, view.to, view.buckets, least_width);
+  while (width < view.least_width && width <= INT64_MAX / 2) width *= 2;
+  if (least_width > 1 || width == 1 || view.from == view.to)
+    return {fill({view.from, view.to, width}), width};
   // The last position gets a bucket to itself, so that the latest value is exact.
   std::vector<Bucket> buckets = fill({view.from, view.to - 1, width});
   std::ranges::copy(fill({view.to, view.to, 1}), std::back_inserter(buckets));
-  return buckets;
+  return {std::move(buckets), width};
+}
+
+std::set<std::string> hosts_of_rank(const RunView& run, int64_t rank) {
+  std::set<std::string> hosts;
+  for (const Process& process : run.processes) {
+    if (process.role == Process::Role::kRank && process.rank == rank)
+      hosts.insert(process.header.machine.host);
+  }
+  return hosts;
 }
 
 // Rollups go by a key's own axis. On the other one, the points themselves are read.
@@ -116,6 +134,8 @@ Chart::Bucket describe(const Bucket& bucket, const OwnerNumbers& numbers, bool b
   };
   Chart::Bucket out{position(bucket.first), position(bucket.last)};
   out.not_finite = bucket.not_finite;
+  out.positive_infinities = bucket.positive_infinities;
+  out.negative_infinities = bucket.negative_infinities;
   if (bucket.not_finite > 0) {
     out.not_finite_owner = owner(bucket.first_not_finite);
     out.not_finite_position = position(bucket.first_not_finite.position);
@@ -136,25 +156,32 @@ Chart::Bucket describe(const Bucket& bucket, const OwnerNumbers& numbers, bool b
 Chart chart_of(store::Store& store, const RunView& run, const ChartRequest& request) {
   Rollup rollup(store, run, request.key, request.rank);
   const View view = view_for(request);
-  std::vector<Bucket> buckets;
-  if (request.by_time == rollup.is_by_time()) {
-    buckets =
+  const bool is_of_hosts = request.rank && rollup.is_by_time() && rollup.count_owners() == 0;
+  const std::set<std::string> hosts =
+      is_of_hosts ? hosts_of_rank(run, *request.rank) : std::set<std::string>();
+  Drawing drawing;
+  if (!hosts.empty()) {
+    drawing = draw(view, request.by_time ? rollup.least_width() : 1,
+                   from_points(store, run, request, rollup.numbers(), {.hosts = hosts}));
+  } else if (request.by_time == rollup.is_by_time()) {
+    drawing =
         draw(view, rollup.least_width(), [&](const Buckets& empty) { return rollup.fill(empty); });
   } else if (request.by_time) {
-    buckets = draw(view, 1, by_time(store, run, request, view, rollup));
+    drawing = draw(view, 1, by_time(store, run, request, view, rollup));
   } else {
-    buckets = draw(view, 1,
+    drawing = draw(view, 1,
                    from_points(store, run, request, rollup.numbers(),
                                {.rank = request.rank, .min_step = view.from, .max_step = view.to}));
   }
 
   Chart chart{request.key,
               request.by_time,
-              rollup.count_owners(),
+              hosts.empty() ? rollup.count_owners() : hosts.size(),
               to_seconds(run.start_unix_ns()),
               {},
-              restarts_of(run, request.by_time)};
-  for (const Bucket& bucket : buckets)
+              restarts_of(run, request.by_time),
+              request.by_time ? to_seconds(drawing.width) : static_cast<double>(drawing.width)};
+  for (const Bucket& bucket : drawing.buckets)
     chart.buckets.push_back(describe(bucket, rollup.numbers(), request.by_time));
   return chart;
 }

@@ -14,7 +14,9 @@ struct ChartRequest {
   std::optional<double> from{};
   std::optional<double> to{};
   size_t buckets = 1000;
-  std::optional<int64_t> rank{};
+  std::optional<int64_t> rank{};  // of a host's key, this gives the rank's hosts
+  // No bucket is narrower, in steps or seconds. It puts several runs' charts on one grid.
+  double least_width = 0;
 };
 
 // A position is a step, or Unix seconds. An owner is a rank's number or, for a host's series, the
@@ -35,6 +37,8 @@ struct Chart {
     Cell min_position{};
     Cell max_position{};
     Cell not_finite_position{};
+    int64_t positive_infinities = 0;
+    int64_t negative_infinities = 0;
   };
 
   struct Restart {
@@ -48,6 +52,7 @@ struct Chart {
   double started_at;
   std::vector<Bucket> buckets;
   std::vector<Restart> restarts;
+  double width = 0;  // of the buckets, in steps or seconds; 0 if there are none
 };
 
 Chart chart_of(store::Store& store, const RunView& run, const ChartRequest& request);

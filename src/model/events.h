@@ -20,6 +20,10 @@ struct EventFilter {
   std::optional<std::string> name{};
   std::vector<std::string> except{};  // leaves out no event that is `by_user`
   size_t limit = 500;
+  std::optional<int> rank{};
+  std::string search{};  // text that the name, the data or the host must have, in any letter case
+  // Also the first event of each name in schema::event::kIncidents, for each attempt.
+  bool with_first_incidents = false;
 };
 
 struct EventList {

@@ -137,6 +137,7 @@ SeriesReader::SeriesReader(store::Store& store, const RunView& run, const std::s
             ? Owner{true, 0, process.header.machine.host}
             : Owner{false, about == journal::kAboutWriter ? process.rank : about, ""};
     if (filter_.rank && (owner.is_host || owner.rank != *filter_.rank)) continue;
+    if (!filter_.hosts.empty() && !(owner.is_host && filter_.hosts.contains(owner.host))) continue;
     if (!filter_.some_ranks.empty() && !owner.is_host && !filter_.some_ranks.contains(owner.rank))
       continue;
     pieces_[owner].push_back({std::move(chunk), &process});

@@ -47,7 +47,8 @@ struct SeriesFilter {
   // Only for `system/` keys.
   int64_t min_unix_ns = INT64_MIN;
   int64_t max_unix_ns = INT64_MAX;
-  std::set<int> some_ranks{};  // if any are given, only they and the hosts
+  std::set<int> some_ranks{};     // if any are given, only they and the hosts
+  std::set<std::string> hosts{};  // if any are given, only these hosts' own series
 };
 
 struct Summary {

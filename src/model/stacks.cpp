@@ -9,9 +9,10 @@
 namespace stepwatch::model {
 namespace {
 
-std::vector<const Process*> chosen_ranks(const RunView& run, std::optional<int> only_rank) {
+std::vector<const Process*> chosen_ranks(const RunView& run, const Attempt& attempt,
+                                         std::optional<int> only_rank) {
   std::vector<const Process*> ranks;
-  for (const size_t index : run.latest().ranks) {
+  for (const size_t index : attempt.ranks) {
     if (const Process& rank = run.processes[index]; only_rank.value_or(rank.rank) == rank.rank)
       ranks.push_back(&rank);
   }
@@ -55,7 +56,7 @@ std::optional<SavedStack> stack_at_end_of(store::Store& store, const Process& ra
 
 DumpTimes dump_times_of(store::Store& store, const RunView& run, std::optional<int> only_rank) {
   DumpTimes times;
-  for (const Process* rank : chosen_ranks(run, only_rank)) {
+  for (const Process* rank : chosen_ranks(run, run.latest(), only_rank)) {
     if (rank->status != Status::kRunning || rank->seen.stopped) continue;
     const auto event = last_own_event(store, *rank, schema::event::kStack);
     times[rank->header.id] = event ? event->unix_ns : 0;
@@ -63,11 +64,11 @@ DumpTimes dump_times_of(store::Store& store, const RunView& run, std::optional<i
   return times;
 }
 
-Stacks group_stacks(store::Store& store, const RunView& run, std::optional<int> only_rank,
-                    const DumpTimes& before) {
+Stacks group_stacks(store::Store& store, const RunView& run, const Attempt& attempt,
+                    std::optional<int> only_rank, const DumpTimes& before) {
   Stacks stacks;
   std::map<std::pair<bool, schema::Frames>, StackGroup> groups;
-  for (const Process* rank : chosen_ranks(run, only_rank)) {
+  for (const Process* rank : chosen_ranks(run, attempt, only_rank)) {
     // Where a rank stood in a hang says more than the timeout that then ended it, and has workers.
     auto saved = latest_dump_of(store, *rank);
     const auto has_not_moved = [&] { return saved->unix_ns >= rank->state.last_move_unix_ns; };
@@ -100,6 +101,27 @@ Stacks group_stacks(store::Store& store, const RunView& run, std::optional<int> 
     return std::pair(group.ranks.size(), group.ranks[0]);
   });
   return stacks;
+}
+
+Json source_lines_of(store::Store& store, const RunView& run, int rank,
+                     std::optional<int> attempt) {
+  std::set<std::string> hosts;
+  for (const Process& process : run.processes) {
+    if (process.role == Process::Role::kRank && process.rank == rank)
+      hosts.insert(process.header.machine.host);
+  }
+  Json files = Json::object();
+  for (const Process& process : run.processes) {
+    if (process.role != Process::Role::kAgent || !hosts.contains(process.header.machine.host) ||
+        process.attempt > attempt.value_or(process.attempt))
+      continue;
+    for (const store::Event& event : own_events(store, process, schema::event::kSourceLines)) {
+      const Json data = parse_json(event.data);
+      if (data.contains("lines") && data["lines"].is_object())
+        files[text_field(data, "file")].update(data["lines"]);
+    }
+  }
+  return files;
 }
 
 }  // namespace stepwatch::model

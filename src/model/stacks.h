@@ -44,8 +44,12 @@ struct Stacks {
 using DumpTimes = std::map<std::string, int64_t>;
 DumpTimes dump_times_of(store::Store& store, const RunView& run, std::optional<int> only_rank);
 
-// Of the latest attempt. Dumps later than `before` count as current.
-Stacks group_stacks(store::Store& store, const RunView& run, std::optional<int> only_rank,
-                    const DumpTimes& before);
+// Dumps later than `before` count as current.
+Stacks group_stacks(store::Store& store, const RunView& run, const Attempt& attempt,
+                    std::optional<int> only_rank, const DumpTimes& before);
+
+// The text of lines that stacks and profiles have cited, by file and by the line's number. It is as
+// the agents on this rank's hosts read it, and a later attempt's wins.
+Json source_lines_of(store::Store& store, const RunView& run, int rank, std::optional<int> attempt);
 
 }  // namespace stepwatch::model

@@ -24,6 +24,7 @@ inline constexpr std::string_view kOomKill = "oom_kill";
 inline constexpr std::string_view kGpu = "gpu";
 inline constexpr std::string_view kXid = "xid";
 inline constexpr std::string_view kExportIncomplete = "export_incomplete";
+inline constexpr std::string_view kSourceLines = "source_lines";
 
 // The life cycle of training. Adapters write these, and a program may too.
 inline constexpr std::string_view kModelInitialized = "model_initialized";
@@ -36,15 +37,32 @@ inline constexpr std::array kLifecycle{kModelInitialized, kTrainStarted, kTrainF
 
 // Readers take these as evidence of what happened to the job. When a program gives its own event
 // one of these names, the recorder marks it `by_user`, and it is then an event like any other.
-inline constexpr std::array kReserved{kException,    kStack,         kFlightRecorder,   kRankDied,
-                                      kRankStopped,  kRankContinued, kNodeSilent,       kOomKill,
-                                      kGpu,          kXid,           kExportIncomplete, kStandstill,
-                                      kRankActivity, kStoppedForHang};
+inline constexpr std::array kReserved{kException,
+                                      kStack,
+                                      kFlightRecorder,
+                                      kRankDied,
+                                      kRankStopped,
+                                      kRankContinued,
+                                      kNodeSilent,
+                                      kOomKill,
+                                      kGpu,
+                                      kXid,
+                                      kExportIncomplete,
+                                      kStandstill,
+                                      kRankActivity,
+                                      kStoppedForHang,
+                                      kSourceLines};
+
+// These tell why an attempt ended, so a timeline keeps the first of each however many others
+// follow.
+inline constexpr std::array kIncidents{kException, kRankDied,   kOomKill,
+                                       kXid,       kNodeSilent, kStoppedForHang};
 
 // These carry data for people to read, rather than marking a moment. They are left off timelines
 // and out of monitoring systems.
 inline constexpr std::array kAttachments{
-    kTable, kStack, kGpu, kFlightRecorder, kExportIncomplete, kStandstill, kRankActivity};
+    kTable,      kStack,        kGpu,        kFlightRecorder, kExportIncomplete,
+    kStandstill, kRankActivity, kSourceLines};
 
 }  // namespace stepwatch::schema::event
 

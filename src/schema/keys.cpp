@@ -8,6 +8,10 @@ namespace stepwatch::schema {
 namespace {
 
 constexpr std::string_view kLossWords[] = {"loss", "losses"};
+// With one of these a key is a factor that is applied to a loss.
+constexpr std::string_view kFactorWords[] = {"scale",   "scaled",     "scaler",  "scales",
+                                             "scaling", "weight",     "weights", "coef",
+                                             "coeff",   "coefficient"};
 
 // People often join "loss" to the word before it, so "trainloss" is read as "train loss" and
 // "valloss" as "val loss". A single letter is no such word, which leaves "gloss" and "floss" alone.
@@ -35,18 +39,18 @@ bool is_loss(std::string_view name) {
 }
 
 std::optional<std::string> choose_loss_key(const std::vector<std::string>& keys) {
-  // With one of these it is another data set's loss, a side term, or a factor applied to a loss.
-  constexpr std::string_view kExcluding[] = {
-      "val",     "valid",   "validation", "valset",    "eval",  "evaluation", "test",
-      "testing", "testset", "aux",        "auxiliary", "scale", "scaled",     "scaler",
-      "scales",  "scaling", "weight",     "weights",   "coef",  "coeff",      "coefficient"};
+  // With one of these it is another data set's loss, or a side term.
+  constexpr std::string_view kExcluding[] = {"val",     "valid",      "validation", "valset",
+                                             "eval",    "evaluation", "test",       "testing",
+                                             "testset", "aux",        "auxiliary"};
   // These words do not narrow a loss down to one of its terms, as "kl" or "policy" would.
   constexpr std::string_view kGeneral[] = {"loss", "train", "training", "total",
                                            "lm",   "step",  "batch",    "metrics"};
   std::optional<std::tuple<ptrdiff_t, size_t, std::string>> best;
   for (const std::string& name : keys) {
     const std::string words = with_loss_apart(name);
-    if (!is_loss(name) || has_any_word(words, kExcluding)) continue;
+    if (!is_loss(name) || has_any_word(words, kExcluding) || has_any_word(words, kFactorWords))
+      continue;
     const auto specific_words = std::ranges::count_if(
         words_of(words), [&](const std::string& word) { return !is_one_of(word, kGeneral); });
     if (std::tuple candidate(specific_words, name.size(), name); !best || candidate < *best)
@@ -63,9 +67,13 @@ bool has_moving_target(std::string_view name) {
 }
 
 bool lower_is_better(std::string_view name) {
-  constexpr std::string_view kWords[] = {"loss",       "losses", "error",  "errors",
-                                         "perplexity", "ppl",    "seconds"};
-  return has_any_word(with_loss_apart(name), kWords);
+  constexpr std::string_view kWords[] = {
+      "loss",    "losses",  "error", "errors", "err",   "perplexity", "ppl",
+      "seconds", "latency", "mse",   "rmse",   "msle",  "mae",        "mape",
+      "smape",   "wer",     "cer",   "eer",    "nll",   "ce",         "xent",
+      "bpb",     "bpc",     "bpd",   "fid",    "lpips", "ece",        "regret"};
+  return has_any_word(with_loss_apart(name), kWords) ||
+         joined_words(name).ends_with("crossentropy");
 }
 
 std::string_view best_by_name(std::string_view name) {
@@ -73,6 +81,20 @@ std::string_view best_by_name(std::string_view name) {
                                           "auroc",    "precision", "recall", "bleu",
                                           "rouge",    "reward",    "score"};
   return lower_is_better(name) ? "min" : has_any_word(name, kScores) ? "max" : "";
+}
+
+std::optional<std::string> choose_headline_key(const std::vector<std::string>& keys) {
+  if (auto loss = choose_loss_key(keys)) return loss;
+  std::optional<std::tuple<bool, size_t, std::string>> best;
+  for (const std::string& name : keys) {
+    if (!is_job_key(name) || name == key::kGarbageCollectionSeconds ||
+        has_any_word(name, kFactorWords))
+      continue;
+    if (std::tuple candidate(best_by_name(name).empty(), name.size(), name);
+        !best || candidate < *best)
+      best = std::move(candidate);
+  }
+  return best ? std::optional(std::get<std::string>(*best)) : std::nullopt;
 }
 
 }  // namespace stepwatch::schema

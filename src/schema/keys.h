@@ -77,6 +77,9 @@ bool is_loss(std::string_view name);
 // The key that is most likely the whole training loss, if any is a training loss at all.
 std::optional<std::string> choose_loss_key(const std::vector<std::string>& keys);
 
+// The key to show where there is room for one: the training loss, or else one with a known best.
+std::optional<std::string> choose_headline_key(const std::vector<std::string>& keys);
+
 // Whether the name is that of a loss in adversarial or reinforcement learning. Its target moves, so
 // it need not fall.
 bool has_moving_target(std::string_view name);

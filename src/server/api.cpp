@@ -4,6 +4,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "api/answer_json.h"
 #include "api/questions.h"
 #include "api/wire.h"
@@ -30,6 +32,10 @@ api::Parameters parameters_of(std::string query) {
   api::Parameters parameters;
   for (auto& [name, value] : net::parse_query(query)) parameters[name] = std::move(value);
   return parameters;
+}
+
+api::RunName run_in(const api::Parameters& parameters) {
+  return {parameters.required("run"), parameters.text("project")};
 }
 
 std::string fields_of(const Json& object) {
@@ -72,9 +78,10 @@ Api::Api(const store::Location& location, Settings settings, Access access)
                          }};
   routes_["/api/v1/openapi.json"] = {
       "GET", Right::kRead, {Lane::kInstant, 0}, [](const Request&) { return openapi_file(); }};
-  routes_["/api/v1/store"] = {"GET", Right::kRead, {Lane::kInstant, 0}, [this](const Request&) {
-                                return Response{200, to_text({{"kind", indexer_.dialect()}})};
-                              }};
+  routes_["/api/v1/store"] = {
+      "GET", Right::kRead, {Lane::kInstant, 0}, [this](const Request& request) {
+        return describe_store(request);
+      }};
   routes_["/api/v1/ingest"] = {
       "POST", Right::kWrite, {Lane::kIngest, kMaxShipmentBytes}, [this](const Request& request) {
         return store_shipment(request);
@@ -90,72 +97,71 @@ Api::Api(const store::Location& location, Settings settings, Access access)
 }
 
 void Api::add_reading_routes() {
-  using api::Parameters;
   using api::Runs;
   for (const auto& question : api::reports()) {
     add_question(question.first, "GET", Lane::kRead,
-                 [name = question.first](Runs& runs, const Parameters& parameters, const Json&) {
-                   return fields_of(runs.report(name, parameters));
+                 [name = question.first](Runs& runs, const Asked& asked) {
+                   return fields_of(runs.report(name, asked.parameters));
                  });
   }
   for (const auto& question : api::tables()) {
     add_question(question.first, "GET", Lane::kSql,
-                 [name = question.first](Runs& runs, const Parameters& parameters, const Json&) {
-                   return api::wire_fields(runs.table(name, parameters));
+                 [name = question.first](Runs& runs, const Asked& asked) {
+                   return api::wire_fields(runs.table(name, asked.parameters));
                  });
   }
-  add_question(
-      "runs", "GET", Lane::kRead, [this](Runs& runs, const Parameters& parameters, const Json&) {
-        api::RunPage page;
-        runs.with_all([&](store::Store& store) { page = run_list_.page(store, parameters); });
-        return fields_of(api::encode(page));
-      });
-  add_question("sql", "POST", Lane::kSql,
-               [this](Runs& runs, const Parameters&, const Json& body) { return sql(runs, body); });
-  add_question("history", "POST", Lane::kSql, [](Runs& runs, const Parameters&, const Json& body) {
-    auto keys = body.value("keys", Json()).get<std::optional<std::vector<std::string>>>();
-    const model::History history = runs.history(body.at("run"), keys);
+  add_question("runs", "GET", Lane::kRead, [this](Runs& runs, const Asked& asked) {
+    api::RunPage page;
+    runs.with_all([&](store::Store& store) { page = run_list_.page(store, asked.parameters); });
+    return fields_of(api::encode(page));
+  });
+  add_question("columns", "GET", Lane::kRead, [this](Runs& runs, const Asked& asked) {
+    api::ColumnChoices choices;
+    runs.with_all(
+        [&](store::Store& store) { choices = run_list_.columns(store, asked.parameters); });
+    return fields_of(api::encode(choices));
+  });
+  add_question("sql", "POST", Lane::kSql, [this](Runs& runs, const Asked& asked) {
+    return sql(runs, asked.body, asked.request);
+  });
+  add_question("history", "POST", Lane::kSql, [](Runs& runs, const Asked& asked) {
+    auto keys = asked.body.value("keys", Json()).get<std::optional<std::vector<std::string>>>();
+    const model::History history = runs.history(asked.body.at("run"), keys);
     return api::wire_fields(history, *keys);
   });
-  add_question(
-      "logs", "POST", Lane::kSql, [](Runs& runs, const Parameters& parameters, const Json& body) {
-        return fields_of(
-            api::encode(runs.lines({parameters.required("run"), parameters.text("project")},
-                                   api::decode<model::LineRequest>(body))));
-      });
-  add_question(
-      "stacks", "POST", Lane::kSql, [](Runs& runs, const Parameters& parameters, const Json& body) {
-        return fields_of(
-            api::encode(runs.stacks({parameters.required("run"), parameters.text("project")},
-                                    body.value("rank", Json()).get<std::optional<int>>())));
-      });
-  add_question("compare", "POST", Lane::kSql, [](Runs& runs, const Parameters&, const Json& body) {
-    return fields_of(api::encode(runs.compare(body.at("runs"))));
+  add_question("logs", "POST", Lane::kSql, [](Runs& runs, const Asked& asked) {
+    return fields_of(api::encode(
+        runs.lines(run_in(asked.parameters), api::decode<model::LineRequest>(asked.body))));
   });
-  add_question("check", "POST", Lane::kSql, [](Runs& runs, const Parameters&, const Json& body) {
-    return fields_of(api::encode(runs.check(body.value("runs", Json::array()))));
+  add_question("stacks", "POST", Lane::kSql, [](Runs& runs, const Asked& asked) {
+    return fields_of(api::encode(runs.stacks(
+        run_in(asked.parameters), asked.body.value("rank", Json()).get<std::optional<int>>())));
   });
-  add_question(
-      "report", "GET", Lane::kSql, [](Runs& runs, const Parameters& parameters, const Json&) {
-        return fields_of(
-            {{"html", runs.report_page({parameters.required("run"), parameters.text("project")})}});
-      });
+  add_question("compare", "POST", Lane::kSql, [](Runs& runs, const Asked& asked) {
+    return fields_of(api::encode(runs.compare(asked.body.at("runs"))));
+  });
+  add_question("check", "POST", Lane::kSql, [](Runs& runs, const Asked& asked) {
+    return fields_of(api::encode(runs.check(asked.body.value("runs", Json::array()))));
+  });
+  add_question("report", "GET", Lane::kSql, [](Runs& runs, const Asked& asked) {
+    return fields_of({{"html", runs.report_page(run_in(asked.parameters))}});
+  });
   add_question(
       "edit", "POST", Lane::kRead,
-      [](Runs& runs, const Parameters& parameters, const Json& body) {
+      [](Runs& runs, const Asked& asked) {
         using Text = std::optional<std::string>;
-        const api::Edit edit{
-            body.value("name", Json()).get<Text>(), body.value("tags", Json::array()),
-            body.value(schema::label::kRemovedTags, Json::array()),
-            body.value("group", Json()).get<Text>(), body.value("note", Json()).get<Text>()};
-        return fields_of(
-            {{"run", runs.edit({parameters.required("run"), parameters.text("project")}, edit)}});
+        const api::Edit edit{asked.body.value("name", Json()).get<Text>(),
+                             asked.body.value("tags", Json::array()),
+                             asked.body.value(schema::label::kRemovedTags, Json::array()),
+                             asked.body.value("group", Json()).get<Text>(),
+                             asked.body.value("note", Json()).get<Text>()};
+        return fields_of({{"run", runs.edit(run_in(asked.parameters), edit)}});
       },
       Right::kWrite);
   add_question(
       "remove", "POST", Lane::kRead,
-      [](Runs& runs, const Parameters&, const Json& body) {
-        const auto removed = runs.remove(body.at("runs"), body.value("force", false));
+      [](Runs& runs, const Asked& asked) {
+        const auto removed = runs.remove(asked.body.at("runs"), asked.body.value("force", false));
         for (const std::string& name : removed) logging::info("removed {}, on request", name);
         return fields_of({{"removed", removed}});
       },
@@ -171,11 +177,10 @@ void Api::add_question(const std::string& name, const char* method, Lane lane, Q
     const Json body = has_body ? parse_json(request.body) : Json::object();
     if (!body.is_object()) fail("the body is not a JSON object");
     return ask(name, parameters, [&](api::Runs& runs) {
-      std::string text = question(runs, parameters, body);
-      text.insert(0, "{")
-          .append(R"(,"warnings":)")
-          .append(to_text(runs.take_warnings()))
-          .append("}");
+      std::string text = question(runs, {request, parameters, body});
+      std::vector<std::string> warnings = runs.take_warnings();
+      for (std::string& warning : warnings) warning = without_paths(std::move(warning));
+      text.insert(0, "{").append(R"(,"warnings":)").append(to_text(warnings)).append("}");
       return Response{200, std::move(text)};
     });
   };
@@ -190,13 +195,14 @@ Response Api::ask(const std::string& name, const api::Parameters& parameters,
   const auto wait = parameters.number<double>("wait");
   const std::chrono::duration<double> timeout(
       std::min(wait.value_or(INFINITY), kMaxIndexingSeconds));
-  bool waits_for_all = name != "sql" && name != "runs";
+  const bool is_of_list = name == "runs" || name == "columns";
+  bool waits_for_all = name != "sql" && !is_of_list;
   bool some_are_behind = false;
   const auto await_index = [&](const store::FolderFilter& wanted) {
     store::CatchUpReport report =
         indexer_.await([&](const std::string& folder) { return waits_for_all && wanted(folder); },
                        timeout, wait.has_value());
-    if (name == "runs") report.behind.clear();
+    if (is_of_list) report.behind.clear();
     some_are_behind = !report.behind.empty();
     return report;
   };
@@ -214,7 +220,8 @@ Response Api::ask(const std::string& name, const api::Parameters& parameters,
   }
 }
 
-std::string Api::sql(api::Runs& runs, const Json& body) const {
+std::string Api::sql(api::Runs& runs, const Json& body, const Request& request) const {
+  constexpr int64_t kNsBetweenLooksAtClient = kNanosPerSecond / 20;
   std::vector<Cell> parameters;
   for (const Json& value : body.value("parameters", Json::array())) {
     parameters.push_back(value.contains("number") ? number_in(value["number"]).value_or(NAN)
@@ -223,21 +230,51 @@ std::string Api::sql(api::Runs& runs, const Json& body) const {
   // The clock starts with the statement, after any wait for the index.
   std::optional<int64_t> started_ns;
   bool is_overdue = false;
-  const auto overdue = [&] {
-    if (!started_ns) started_ns = monotonic_ns();
-    return is_overdue = to_seconds(monotonic_ns() - *started_ns) > settings_.sql_seconds;
+  int64_t next_look_ns = 0;
+  const auto should_stop = [&] {
+    const int64_t now_ns = monotonic_ns();
+    if (!started_ns) started_ns = now_ns;
+    if (now_ns >= next_look_ns) {
+      if (request.client_has_left()) return true;
+      next_look_ns = now_ns + kNsBetweenLooksAtClient;
+    }
+    return is_overdue = to_seconds(now_ns - *started_ns) > settings_.sql_seconds;
   };
   const std::string dialect = body.value("dialect", "");
   if (!dialect.empty() && dialect != "sqlite")
     fail("the dialect is 'sqlite', or else the store's own");
   try {
     return api::wire_fields(
-        runs.sql(body.at("query"), parameters, overdue,
+        runs.sql(body.at("query"), parameters, should_stop,
                  dialect.empty() ? sql::Dialect::kOfStore : sql::Dialect::kSqlite));
   } catch (const Error&) {
     if (!is_overdue) throw;
     fail("SQL: the query took longer than the server's limit of {} s", settings_.sql_seconds);
   }
+}
+
+Response Api::describe_store(const Request& request) const {
+  bool may_write = true;
+  try {
+    access_.require(Right::kWrite, request);
+  } catch (const Refusal&) {
+    may_write = false;
+  }
+  return {200, to_text({{"kind", indexer_.dialect()}, {"may_write", may_write}})};
+}
+
+// A reader has no use for where the server keeps its files, and no right to know.
+std::string Api::without_paths(std::string message) const {
+  const std::string directory =
+      (fs::absolute(location_.directory) / "").lexically_normal().parent_path();
+  boost::algorithm::replace_all(message, directory + "/", "");
+  boost::algorithm::replace_all(message, directory, "the server's run directory");
+  return message;
+}
+
+Response Api::refusal(int status, const Request& request, const std::string& message) const {
+  if (status == 500) logging::error("{} {} has failed: {}", request.method, request.path, message);
+  return Refusal(status, without_paths(message)).response();
 }
 
 Response Api::metrics() {
@@ -302,12 +339,8 @@ Response Api::respond(const Request& request) {
   const int64_t start_ns = monotonic_ns();
   Response response = answer(request);
   // The query string and the body are left out, since they hold users' data.
-  if (response.status >= 500 && response.status != 503) {
-    logging::error("{} {} has failed: {}", request.method, request.path, response.body);
-  } else {
-    logging::debug("{} {} answered {} in {}", request.method, request.path, response.status,
-                   format_duration(seconds_between(start_ns, monotonic_ns())));
-  }
+  logging::debug("{} {} answered {} in {}", request.method, request.path, response.status,
+                 format_duration(seconds_between(start_ns, monotonic_ns())));
   return response;
 }
 
@@ -317,20 +350,20 @@ Response Api::answer(const Request& request) try {
   if (is_dashboard_file(path)) return dashboard_file(path, request);
   // The page finds its files and the API relative to a final slash.
   return {308, "", "text/plain", {{"Location", settings_.prefix + "/"}}};
-} catch (const Refusal& refusal) {
-  return refusal.response();
+} catch (const Refusal& refused) {
+  return refused.response();
 } catch (const api::NotFound& error) {
-  return Refusal(404, error.what()).response();
+  return refusal(404, request, error.what());
 } catch (const store::Unavailable& error) {
-  return Refusal(503, error.what()).response();
+  return refusal(503, request, error.what());
 } catch (const store::Failure& error) {
-  return Refusal(500, error.what()).response();
+  return refusal(500, request, error.what());
 } catch (const Error& error) {
-  return Refusal(400, error.what()).response();
+  return refusal(400, request, error.what());
 } catch (const Json::exception& error) {
   return Refusal(400, fmt::format("the request has the wrong form: {}", error.what())).response();
 } catch (const std::exception& error) {
-  return Refusal(500, error.what()).response();
+  return refusal(500, request, error.what());
 }
 
 }  // namespace stepwatch::server

@@ -28,8 +28,13 @@ class Api final : public Handler {
     Admission admission;
     std::function<Response(const Request&)> answer;
   };
+  struct Asked {
+    const Request& request;
+    const api::Parameters& parameters;
+    const Json& body;
+  };
   // Returns the fields of a JSON object, without its braces, so that warnings can be added.
-  using Question = std::function<std::string(api::Runs&, const api::Parameters&, const Json& body)>;
+  using Question = std::function<std::string(api::Runs&, const Asked&)>;
 
   void add_reading_routes();
   void add_question(const std::string& name, const char* method, Lane lane, Question question,
@@ -41,7 +46,10 @@ class Api final : public Handler {
   Response answer(const Request& request);
   Response metrics();
   Response store_shipment(const Request& request);
-  std::string sql(api::Runs& runs, const Json& body) const;
+  std::string sql(api::Runs& runs, const Json& body, const Request& request) const;
+  Response describe_store(const Request& request) const;
+  std::string without_paths(std::string message) const;
+  Response refusal(int status, const Request& request, const std::string& message) const;
 
   store::Location location_;
   Settings settings_;

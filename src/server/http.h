@@ -1,6 +1,7 @@
 // Requests and responses, apart from sockets.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -16,6 +17,8 @@ struct Request {
   std::string query;
   std::map<std::string, std::string> headers{};  // by lower-cased name
   std::string body{};
+  // Whether the client has closed its connection. It costs a system call.
+  std::function<bool()> client_has_left = [] { return false; };
 
   std::string header(const std::string& name) const {
     const auto found = headers.find(name);

@@ -1,5 +1,6 @@
 #include "server/listener.h"
 
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <utility>
@@ -172,6 +173,11 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
     if (workers.is_full())
       return send(
           Refusal(503, "the server has too many requests like this one; try again").response());
+    request_.client_has_left = [socket =
+                                    beast::get_lowest_layer(stream_).socket().native_handle()] {
+      pollfd watched{socket, POLLRDHUP, 0};
+      return ::poll(&watched, 1, 0) > 0;
+    };
     const auto response = std::make_shared<Response>();
     workers.add(
         {admission_.subject, [this, response] { *response = state_.handler->respond(request_); },

@@ -2,6 +2,7 @@
 
 #include "base/table_json.h"
 #include "diagnosis/report.h"
+#include "model/config_values.h"
 #include "model/facts.h"
 #include "model/fields.h"
 #include "model/rollup.h"
@@ -78,14 +79,15 @@ RowList list_summaries(Catalog& catalog, const model::RunView& run, const Reques
 }
 
 Row config_row(const std::string& key, const Json& value) {
+  const Json spelt = model::config_number(value);
   Cell number;
   if (value.is_boolean()) {
     number = integer_cell(value.get<bool>());
-  } else if (value.is_number_float() ||
-             (value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX)) {
-    number = value.get<double>();
-  } else if (value.is_number()) {
-    number = value.get<int64_t>();
+  } else if (spelt.is_number_float() ||
+             (spelt.is_number_unsigned() && spelt.get<uint64_t>() > INT64_MAX)) {
+    number = spelt.get<double>();
+  } else if (spelt.is_number()) {
+    number = spelt.get<int64_t>();
   }
   const Cell text = value.is_null()     ? Cell()
                     : value.is_string() ? value.get<std::string>()

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 
 import stepwatch
 
-pytest_plugins = ["skips"]
+pytest_plugins = ["fake_driver", "skips"]
 
 settings.register_profile(
     "seeded",

@@ -1,6 +1,5 @@
 """The agent's readings: of this host for real, and of GPUs through a fake driver library."""
 
-import importlib.metadata
 import json
 import re
 import subprocess
@@ -18,30 +17,6 @@ TRAINING = """
             if select.select([0], [], [], 0.05)[0]:
                 break
 """
-
-
-@pytest.fixture(scope="module")
-def fake_driver(root, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    [header] = [
-        file.locate()
-        for file in importlib.metadata.files("nvidia-nvml-dev-cu12")
-        if file.name == "nvml.h"
-    ]
-    source = Path(__file__).with_name("fake_nvml.cc")
-    options = ["-std=c++20", "-shared", "-fPIC", f"-I{header.parent}", f"-I{root / 'src'}"]
-    subprocess.run(["g++", *options, source, "-o", folder / "libnvidia-ml.so.1"], check=True)
-    return folder
-
-
-@pytest.fixture
-def gpus(work, fake_driver, monkeypatch):
-    folder = work.folder / "gpus"
-    folder.mkdir()
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(fake_driver))
-    monkeypatch.setenv("FAKE_GPUS", str(folder))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    return folder
 
 
 def start_training(work, count, visible=None):

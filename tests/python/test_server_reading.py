@@ -22,6 +22,7 @@ JOB = """
                     time.sleep(0.03 if rank == 1 else 0.002)
                     run.log({"loss": [1.0, float("nan"), float("-inf"), 0.1][step % 4]})
             run.event("saved", path="Infinity")
+            run.log_table("answers", ["text"], [["a"]])
 """
 RUN = "a/b c&d"
 
@@ -124,7 +125,7 @@ def test_the_openapi_file_describes_every_reply(server):
         "/api/v1/edit": {"tags": ["u"]},
         "/api/v1/remove": {"runs": [RUN]},
     }
-    examples = {"run": RUN, "key": "loss", "rank": 1}
+    examples = {"run": RUN, "key": "loss", "rank": 1, "name": "answers"}
     components = closed(document["components"])
     for path, operations in document["paths"].items():
         [(method, operation)] = operations.items()

@@ -5,14 +5,15 @@ import "./styles/pages.css";
 import { render } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { access, setToken } from "./data/api";
-import { linkTo, useLocation } from "./data/location";
+import { linkBack, linkTo, useLocation } from "./data/location";
+import { useServerWatch } from "./data/server";
 import { ComparePage } from "./pages/ComparePage";
 import { FleetPage } from "./pages/FleetPage";
 import { RunPage } from "./pages/RunPage";
 import { RunsPage } from "./pages/RunsPage";
 import { SqlPage } from "./pages/SqlPage";
 import { TokenPage } from "./pages/TokenPage";
-import { Empty } from "./ui/states";
+import { Empty, ServerWarning } from "./ui/states";
 import { theme, toggleTheme } from "./ui/theme";
 
 const SECTIONS = { runs: "Runs", fleet: "Fleet", sql: "SQL" };
@@ -44,11 +45,9 @@ function Page() {
 function App() {
   const { page, parameters } = useLocation();
   const { token, isRefused } = access.useValue();
+  useServerWatch();
   const section = page === "run" || page === "compare" ? "runs" : page;
-  const subject =
-    page === "run"
-      ? [parameters.get("project"), parameters.get("run")]
-      : page === "compare" && parameters.getAll("pick");
+  const subject = page === "run" && [parameters.get("project"), parameters.get("run")];
   return (
     <>
       <header class="top">
@@ -61,7 +60,7 @@ function App() {
         </a>
         <nav aria-label="Sections">
           {Object.entries(SECTIONS).map(([name, label]) => (
-            <a key={name} href={linkTo(name)} aria-current={name === section && "page"}>
+            <a key={name} href={linkBack(name)} aria-current={name === section && "page"}>
               {label}
             </a>
           ))}
@@ -76,8 +75,9 @@ function App() {
         )}
       </header>
       <main class="stack">
+        <ServerWarning />
         {isRefused ? (
-          <TokenPage wasWrong={token !== null} />
+          <TokenPage key={token} wasWrong={token !== null} />
         ) : (
           <Page key={JSON.stringify([page, subject, token])} />
         )}

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "journal/layout.h"
+#include "schema/events.h"
 #include "schema/phases.h"
 
 namespace stepwatch::agent {
@@ -36,6 +37,9 @@ void RankFollower::follow(double now_seconds) {
             if (head.kind == journal::DocumentKind::kSettings) settings_.set_recorded(fields);
             if (head.kind == journal::DocumentKind::kLayout) layout_.update(fields);
           },
+      .on_event = [&](const journal::Event& event) { note_event(event); },
+      .on_profile = [&](const journal::TextHead&,
+                        std::string_view json) { note_profile(parse_json(json)); },
       .on_end = [&](const journal::End&) { ended_ = true; }};
   const journal::Visitor visitor = decoder_.visitor(handlers);
   for (int reads = 0;
@@ -44,6 +48,24 @@ void RankFollower::follow(double now_seconds) {
     ++reads;
   }
   flush_behind();
+}
+
+void RankFollower::note_event(const journal::Event& event) {
+  if (event.name == schema::event::kException)
+    stacks_.push_back(schema::frames_in_traceback(text_field(event.data, "traceback")));
+  if (event.name != schema::event::kStack || !event.data.is_object()) return;
+  stacks_.push_back(schema::frames_in_dump(text_field(event.data, "stack")));
+  for (const Json& worker : event.data.value("workers", Json::array()))
+    stacks_.push_back(schema::frames_in_worker_dump(text_field(worker, "stack")));
+}
+
+void RankFollower::note_profile(const Json& span) {
+  if (!span.contains("stacks")) return;
+  for (const Json& stack : span.at("stacks")) {
+    schema::Frames& frames = stacks_.emplace_back();
+    for (const Json& frame : stack.at("frames"))
+      frames.push_back({frame.at(0), frame.at(1), frame.at(2)});
+  }
 }
 
 // Returns false for a span of another thread, which says nothing of where the steps are.

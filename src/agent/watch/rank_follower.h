@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "journal/decoder.h"
+#include "schema/frames.h"
 #include "schema/layout.h"
 #include "schema/settings.h"
 
@@ -23,6 +24,8 @@ class RankFollower {
   bool has_ended() const { return ended_; }
   bool is_paused() const { return pause_depth_.has_value(); }
   const schema::Layout& layout() const { return layout_; }
+  // The stacks in what has been read since the last call.
+  std::vector<schema::Frames> take_stacks() { return std::exchange(stacks_, {}); }
 
   // Whether it has stood still for longer than its recent steps explain. Errs on the early side:
   // the answer only decides when stacks are saved.
@@ -34,6 +37,8 @@ class RankFollower {
                        double now_seconds);
   void note_span_end(const journal::Span& span, const journal::Names* phase, double now_seconds);
   bool note_move(const journal::SpanStart& start, double now_seconds);
+  void note_event(const journal::Event& event);
+  void note_profile(const Json& span);
   void flush_behind();
 
   fs::path journal_;
@@ -48,6 +53,7 @@ class RankFollower {
 
   schema::Settings settings_;
   schema::Layout layout_;
+  std::vector<schema::Frames> stacks_;
   std::optional<uint16_t> pause_depth_;
   bool has_moved_ = false;
   double usual_pause_seconds_ = 0;

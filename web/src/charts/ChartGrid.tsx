@@ -1,57 +1,80 @@
-import { useMemo, useState } from "preact/hooks";
+import { useMemo, useRef } from "preact/hooks";
 import { change, numberIn, useLocation } from "../data/location";
 import { Key } from "../data/schema";
 import type { Keys } from "../data/types";
-import { Choice, Search, Toggle } from "../ui/controls";
-import { counted, number } from "../ui/format";
+import { Choice, Search, Select, Toggle } from "../ui/controls";
+import { counted, naturally, number } from "../ui/format";
+import { useScrollTo } from "../ui/hooks";
 import { Empty } from "../ui/states";
-import { ChartCard, type ChartedRun, type ChartSettings } from "./ChartCard";
+import { ChartCard, titleOf } from "./ChartCard";
+import { usePins } from "./pins";
+import { type ChartSettings, useChartSettings } from "./settings";
+import type { ChartedRun } from "./traces";
 
 const PAGE_CHARTS = 48;
 const RUNAWAY_KEYS = 5000;
+const MOST_TOGETHER = 12;
+const MOST_X_KEYS = 1000;
+const UNZOOMED = { from: null, to: null };
 const { HARDWARE_PREFIX: HARDWARE, PHASE_PREFIX: PHASE } = Key;
 // Only the order of the charts depends on these patterns.
 const FIRST = [
-  /(^|[^a-z])loss$|^loss([^a-z]|$)/,
-  /(^|[^a-z])loss([^a-z]|$)/,
   RegExp(`^${Key.STEP_TIME}$`),
   RegExp(`^${HARDWARE}gpu_`),
   RegExp(`^${HARDWARE}(process_(?!children)|job_.*percent|cpu_.*percent)`),
   RegExp(`^${HARDWARE}.*_per_s$`),
-  RegExp(`^(?!${PHASE}|${HARDWARE}|time/|trainer/)`),
+  RegExp(`^(?!${PHASE}|${HARDWARE}|${Key.FINGERPRINT_PREFIX}|time/|trainer/)`),
   RegExp(`^${PHASE}`),
-  /./,
+  /^/,
 ];
 
-/** What people look at first comes first. */
-export function inOrderOfInterest(keys: string[]): string[] {
-  const ranked = keys.map((key) => [FIRST.findIndex((pattern) => pattern.test(key)), key] as const);
-  return ranked.sort((a, b) => a[0] - b[0]).map(([, key]) => key);
+/** What people look at first comes first, and a large family such as a norm for each layer later. */
+function inOrderOfInterest(keys: string[], headline: string | null): string[] {
+  const familyOf = (key: string) => key.replace(/[/\d].*/s, "");
+  const sizes = new Map<string, number>();
+  for (const key of keys) sizes.set(familyOf(key), (sizes.get(familyOf(key)) ?? 0) + 1);
+  const ranked = keys.map((key) => ({
+    key,
+    place: key === headline ? -1 : FIRST.findIndex((pattern) => pattern.test(key)),
+    crowd: Math.max(sizes.get(familyOf(key)) ?? 0, MOST_TOGETHER),
+  }));
+  return ranked
+    .sort((a, b) => a.place - b.place || a.crowd - b.crowd || naturally(a.key, b.key))
+    .map(({ key }) => key);
 }
 
-function useSettings(defaultAxis: ChartSettings["axis"]): ChartSettings {
-  const { parameters } = useLocation();
-  const [from, to] = [numberIn(parameters, "from"), numberIn(parameters, "to")];
-  return {
-    axis: (parameters.get("axis") ?? defaultAxis) === "time" ? "time" : "step",
-    smoothing: Math.min(Math.max(numberIn(parameters, "smooth") ?? 0, 0), 0.99),
-    isLog: parameters.has("log"),
-    range: from !== undefined && to !== undefined && from < to ? [from, to] : undefined,
-    rank: numberIn(parameters, "only"),
-  };
+/** A key must have all the words of one of the parts between bars. */
+function matcherOf(filter: string) {
+  const parts = filter
+    .toLowerCase()
+    .split("|")
+    .filter((part) => part.trim());
+  return (key: string) =>
+    parts.length === 0 ||
+    parts.some((part) => part.split(" ").every((word) => key.toLowerCase().includes(word)));
 }
 
-function Toolbar({ settings }: { settings: ChartSettings }) {
+function Toolbar({ settings, xKeys }: { settings: ChartSettings; xKeys: string[] }) {
   return (
     <div class="toolbar">
-      <Search name="filter" label="Filter charts" />
+      <Search name="filter" label="Filter charts, as in loss | lr" also={{ charts: null }} />
+      <Toggle name="together" label="On one chart" />
       <Choice
         name="axis"
         label="Axis"
         options={{ step: "Step", time: "Time" }}
-        value={settings.axis}
-        also={{ from: null, to: null }}
+        value={settings.xKey ? "" : settings.axis}
+        also={{ ...UNZOOMED, x: null }}
       />
+      {xKeys.length > 0 && (
+        <Select
+          name="x"
+          label="Key on the x axis"
+          none="A key as x"
+          options={xKeys.slice(0, MOST_X_KEYS)}
+          also={UNZOOMED}
+        />
+      )}
       <Toggle name="log" label="Log scale" />
       <label>
         Smoothing
@@ -74,9 +97,6 @@ function Toolbar({ settings }: { settings: ChartSettings }) {
           onInput={(event) => change({ only: event.currentTarget.value || null })}
         />
       </label>
-      {!settings.range && (
-        <span class="muted push">Drag to zoom. The band runs from min to max.</span>
-      )}
     </div>
   );
 }
@@ -87,23 +107,44 @@ interface Props extends Keys {
   isPreview?: boolean;
 }
 
-export function ChartGrid({ runs, keys, definitions, defaultAxis = "step", isPreview }: Props) {
+export function ChartGrid({
+  runs,
+  keys,
+  definitions,
+  headline_key,
+  defaultAxis = "step",
+  isPreview,
+}: Props) {
   const { parameters } = useLocation();
-  const settings = useSettings(defaultAxis);
-  const [most, setMost] = useState(PAGE_CHARTS);
-  const filter = parameters.get("filter")?.toLowerCase() ?? "";
-  const matching = useMemo(
-    () =>
-      inOrderOfInterest(
-        keys.filter((key) => filter.split(" ").every((word) => key.toLowerCase().includes(word))),
-      ),
-    [keys, filter],
-  );
+  const settings = useChartSettings(defaultAxis);
+  const [allPins, togglePin] = usePins(runs[0]?.project ?? "");
+  const filter = parameters.get("filter") ?? "";
+  const ordered = useMemo(() => inOrderOfInterest(keys, headline_key), [keys, headline_key]);
+  const matching = useMemo(() => ordered.filter(matcherOf(filter)), [ordered, filter]);
+  const isTogether = parameters.has("together");
+  const pins = allPins.filter((pin) => pin.some((key) => matching.includes(key)));
+  const pinned = new Set(allPins.map(titleOf));
+  const together = isTogether && matching.length > 0 ? [matching.slice(0, MOST_TOGETHER)] : [];
+  const charts = isTogether
+    ? together
+    : [...pins, ...matching.filter((key) => !pinned.has(key)).map((key) => [key])];
+  const most = isPreview
+    ? Math.max(pins.length, 3)
+    : (numberIn(parameters, "charts") ?? PAGE_CHARTS);
+  const large = isTogether ? titleOf(charts[0] ?? []) : parameters.get("large");
+  const shown = charts.filter((chart, index) => index < most || titleOf(chart) === large);
+  const enlarged = useRef<HTMLDivElement>(null);
+  useScrollTo(enlarged, isTogether ? null : large, "nearest");
   return (
     <>
-      {!isPreview && <Toolbar settings={settings} />}
+      {!isPreview && (
+        <Toolbar
+          settings={settings}
+          xKeys={ordered.filter((key) => !key.startsWith(HARDWARE) && !key.startsWith(PHASE))}
+        />
+      )}
       {settings.range && (
-        <button type="button" class="reset" onClick={() => change({ from: null, to: null }, true)}>
+        <button type="button" class="reset" onClick={() => change(UNZOOMED, true)}>
           Reset zoom
         </button>
       )}
@@ -113,22 +154,48 @@ export function ChartGrid({ runs, keys, definitions, defaultAxis = "step", isPre
           the step instead.
         </p>
       )}
+      {isTogether && matching.length > MOST_TOGETHER && (
+        <p class="note">
+          These are the first {MOST_TOGETHER} of {counted(matching.length, "key")}. Choose them with
+          the filter.
+        </p>
+      )}
       {matching.length === 0 && <Empty title="No chart matches">Shorten the filter.</Empty>}
       <div class="charts">
-        {matching.slice(0, isPreview ? 3 : most).map((key) => (
-          <ChartCard
-            key={key}
-            runs={runs}
-            name={key}
-            definition={definitions[key]}
-            settings={settings}
-            isLarge={parameters.get("large") === key}
-          />
-        ))}
+        {shown.map((chart) => {
+          const title = titleOf(chart);
+          return (
+            <div
+              key={title}
+              class={title === large ? "wide" : ""}
+              ref={title === large ? enlarged : undefined}
+            >
+              <ChartCard
+                runs={runs}
+                keys={chart}
+                definition={definitions[title]}
+                settings={settings}
+                isLarge={title === large}
+                tools={
+                  <button
+                    type="button"
+                    class="plain pin"
+                    aria-label={`Pin ${title}`}
+                    aria-pressed={pinned.has(title)}
+                    title="Keep first, in every run of the project"
+                    onClick={() => togglePin(chart)}
+                  >
+                    {pinned.has(title) ? "★" : "☆"}
+                  </button>
+                }
+              />
+            </div>
+          );
+        })}
       </div>
-      {!isPreview && matching.length > most && (
-        <button type="button" class="more" onClick={() => setMost(most + PAGE_CHARTS)}>
-          Show more of {counted(matching.length, "chart")}
+      {!isPreview && charts.length > most && (
+        <button type="button" class="more" onClick={() => change({ charts: most + PAGE_CHARTS })}>
+          Show more of {counted(charts.length, "chart")}
         </button>
       )}
     </>

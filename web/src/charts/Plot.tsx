@@ -1,13 +1,12 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
-import { compact, duration } from "../ui/format";
+import { clock, compact, duration } from "../ui/format";
 import { useWidth } from "../ui/hooks";
 import { CANVAS_FONT, colour, theme } from "../ui/theme";
 import { type Curve, nearest } from "./curves";
+import type { Range } from "./settings";
 import { logTicks, tickLabels, type YAxis, yAxisOf, yRange } from "./yAxis";
-
-export type Range = [number, number];
 
 interface Props {
   label: string;
@@ -16,6 +15,8 @@ interface Props {
   height: number;
   isLog?: boolean;
   range?: Range;
+  /** A place to point out. */
+  mark?: { x: number; text: string };
   formatY?: (value: number, digits: number) => string;
   onZoom?: (range: Range | null) => void;
   onCursor?: (x: number | null) => void;
@@ -29,7 +30,14 @@ const TIME_TICKS = [0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 30].concat(
   STEP_TICKS.slice(0, 15).map((days) => days * 86400),
 );
 
-function drawMarks(plot: uPlot, curves: Curve[]) {
+function timeLabels(ticks: number[]): string[] {
+  const spacing = (ticks[1] ?? Infinity) - (ticks[0] ?? 0);
+  const labels = ticks.map(duration);
+  if (new Set(labels).size === labels.length) return labels;
+  return ticks.map((tick) => clock(tick, Math.max(Math.ceil(-Math.log10(spacing) - 1e-6), 0)));
+}
+
+function drawMarks(plot: uPlot, { curves, mark }: Props) {
   const { ctx, bbox } = plot;
   const unit = devicePixelRatio;
   const pixels = (places: number[] = []) =>
@@ -58,14 +66,37 @@ function drawMarks(plot: uPlot, curves: Curve[]) {
       );
     }
   }
+  for (const at of pixels(mark && [mark.x])) {
+    const isOnLeft = at < bbox.left + bbox.width / 2;
+    ctx.strokeStyle = ctx.fillStyle = colour("warm");
+    line(at);
+    ctx.textAlign = isOnLeft ? "left" : "right";
+    ctx.textBaseline = "top";
+    ctx.fillText(mark?.text ?? "", at + (isOnLeft ? 6 : -6) * unit, bbox.top);
+  }
   ctx.restore();
+}
+
+/** No line leads to a point with a gap on each side, so it is drawn as a dot. */
+function lonePoints(plot: uPlot, series: number, showsAll: boolean): number[] | null {
+  if (showsAll) return null;
+  const values = Array.from(plot.data[series] ?? []);
+  // Where another curve has a point and this one has none, the value is undefined.
+  const own = values.flatMap((value, index) => (value === undefined ? [] : index));
+  const isGap = (at: number) => (values[own[at] ?? -1] ?? null) === null;
+  const lone = own.filter((_, at) => !isGap(at) && isGap(at - 1) && isGap(at + 1));
+  return lone.length ? lone : null;
 }
 
 /** Each curve is three series: the band's two edges, then the line. */
 function seriesOf(curve: Curve): uPlot.Series[] {
   const stroke = colour(curve.colour);
   const edge = { stroke: `${stroke}90`, width: 0.75, points: { show: false } };
-  return [edge, edge, { stroke, width: 1.5, points: { size: 4, space: 12, fill: stroke } }];
+  return [
+    edge,
+    edge,
+    { stroke, width: 1.5, points: { size: 5, space: 12, fill: stroke, filter: lonePoints } },
+  ];
 }
 
 type Drawn = Props & { yAxis: YAxis };
@@ -108,7 +139,9 @@ function optionsOf(latest: { current: Drawn }, width: number): uPlot.Options {
         grid: { show: false },
         ...(axis !== "any" && { incrs: axis === "time" ? TIME_TICKS : STEP_TICKS }),
         values: (_, ticks) =>
-          ticks.map((tick) => (axis === "time" ? duration(tick) : compact(tick, 9))),
+          axis === "time"
+            ? timeLabels(ticks)
+            : tickLabels(ticks, axis === "step" ? (tick) => compact(tick, 9) : compact),
       },
       {
         ...style,
@@ -134,7 +167,7 @@ function optionsOf(latest: { current: Drawn }, width: number): uPlot.Options {
       bind: { dblclick: () => () => latest.current.onZoom?.(null) ?? null },
     },
     hooks: {
-      draw: [(plot) => drawMarks(plot, latest.current.curves)],
+      draw: [(plot) => drawMarks(plot, latest.current)],
       setCursor: [
         (plot) => {
           const { left = -1 } = plot.cursor;

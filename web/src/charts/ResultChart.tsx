@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import type { Table } from "../data/types";
 import { exact } from "../ui/format";
-import { Bars, Card } from "../ui/parts";
+import { Bars, Card, Swatch } from "../ui/parts";
 import { seriesColour } from "../ui/theme";
 import { Plot } from "./Plot";
 
@@ -60,7 +60,7 @@ export function ResultChart({ table }: { table: Table }) {
         <p class="readout">
           {lines.map(({ name, colour }) => (
             <span key={name}>
-              <i class="swatch" style={{ background: `var(--${colour})` }} />
+              <Swatch colour={colour} />
               {name}
             </span>
           ))}

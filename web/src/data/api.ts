@@ -27,13 +27,24 @@ export function setToken(token: string | null) {
   access.set({ token, isRefused: false });
 }
 
+// Signing in or out holds for all of this browser's tabs.
+addEventListener("storage", ({ key, newValue }) => {
+  if (key === TOKEN_KEY || key === null) access.set({ token: newValue, isRefused: false });
+});
+
+function refuse(token: string | null) {
+  if (token !== access.get().token) return;
+  localStorage.removeItem(TOKEN_KEY);
+  access.set({ token, isRefused: true });
+}
+
 /** Keeps an integer that a double cannot hold, such as a seed. */
 function keepIntegers(_key: string, value: unknown, context?: { source?: string }) {
   const isRounded = typeof value === "number" && !Number.isSafeInteger(value);
   return isRounded && /^-?\d+$/.test(context?.source ?? "") ? BigInt(context?.source ?? 0) : value;
 }
 
-const EXACT_ROUTES = ["run", "runs", "sql", "events"];
+const EXACT_ROUTES = ["run", "runs", "sql", "events", "table"];
 
 export async function ask<Reply>(question: Question, signal?: AbortSignal): Promise<Reply> {
   const query = new URLSearchParams();
@@ -57,7 +68,7 @@ export async function ask<Reply>(question: Question, signal?: AbortSignal): Prom
   } catch {
     throw new ApiError(0, "The server does not answer. Is `stepwatch serve` still running?");
   }
-  if (response.status === 401) access.set({ token, isRefused: true });
+  if (response.status === 401) refuse(token);
   if (!response.headers.get("Content-Type")?.startsWith("application/json")) {
     throw new ApiError(
       502,

@@ -1,5 +1,5 @@
 import type { Question } from "./api";
-import type { RunId } from "./types";
+import type { Pulse, RunId } from "./types";
 import { useData } from "./useData";
 
 /** A run, and what its pulse last said. One poll then keeps all of a page up to date. */
@@ -25,3 +25,7 @@ export function about(
 export function useAbout<Reply>(run: LiveRun, route: string, parameters?: Question["parameters"]) {
   return useData<Reply>(about(run, route, parameters), { version: run.version });
 }
+
+/** A hang adds nothing to a run, so the time that it has been silent counts as a change too. */
+export const versionOf = (pulse: Pulse) =>
+  `${pulse.version} ${Math.floor((pulse.silent_seconds ?? 0) / 5)}`;

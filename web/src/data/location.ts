@@ -8,8 +8,23 @@ function read() {
   return { page: page || "runs", parameters: new URLSearchParams(query) };
 }
 
+const viewOf = (page: string, parameters: URLSearchParams) =>
+  JSON.stringify([
+    page,
+    ...(page === "run" ? ["project", "run", "tab"] : []).map((name) => parameters.get(name)),
+  ]);
+
+const lastLinks = new Map<string, string>();
 const current = createStore(read());
-addEventListener("hashchange", () => current.set(read()));
+
+function follow() {
+  const { page, parameters } = read();
+  lastLinks.set(viewOf(page, parameters), linkTo(page, { show: null }, parameters));
+  current.set({ page, parameters });
+}
+
+follow();
+addEventListener("hashchange", follow);
 
 export const useLocation = current.useValue;
 
@@ -26,7 +41,13 @@ export function linkTo(page: string, changes: Changes = {}, base?: URLSearchPara
 export function change(changes: Changes, isStep = false) {
   const { page, parameters } = current.get();
   history[isStep ? "pushState" : "replaceState"](null, "", linkTo(page, changes, parameters));
-  current.set(read());
+  follow();
+}
+
+/** To a page or to a run's tab, as it was when the user left it. */
+export function linkBack(page: string, changes: Changes = {}): string {
+  const fresh = linkTo(page, changes);
+  return lastLinks.get(viewOf(page, new URLSearchParams(fresh.split("?")[1]))) ?? fresh;
 }
 
 export function numberIn(parameters: URLSearchParams, name: string): number | undefined {

@@ -43,7 +43,11 @@ export function useLoaded<Reply>(
           if (controller.signal.aborted) return;
           const error = thrown as ApiError;
           const mayPass = error.status === 0 || error.status >= 500;
-          setState((old) => ({ data: mayPass ? old.data : undefined, error, identity }));
+          setState((old) => ({
+            data: mayPass && old.identity === identity ? old.data : undefined,
+            error,
+            identity,
+          }));
           if (mayPass) interval = RETRY_MS;
         }
         await rest(Math.max(interval ?? 0, 2 * (performance.now() - start)));

@@ -1,123 +1,167 @@
 import { useMemo } from "preact/hooks";
+import { lineNames } from "../charts/ChartCard";
 import { ChartGrid } from "../charts/ChartGrid";
-import { ask, type Question } from "../data/api";
-import { about, type LiveRun, pulseOf } from "../data/liveRun";
-import { linkTo, useLocation } from "../data/location";
-import { Key } from "../data/schema";
+import { ConfigDiff } from "../compare/ConfigDiff";
+import { TimeByPhase } from "../compare/TimeByPhase";
+import { type ApiError, ask } from "../data/api";
+import { currentHang } from "../data/findings";
+import { about, type LiveRun, pulseOf, versionOf } from "../data/liveRun";
+import { change, linkTo, useLocation } from "../data/location";
 import type { Keys, Pulse, Run, RunId } from "../data/types";
 import { useLoaded } from "../data/useData";
-import { Toggle } from "../ui/controls";
-import { DataTable } from "../ui/DataTable";
-import { exact, flattened } from "../ui/format";
+import { Select } from "../ui/controls";
+import { flattened, naturally } from "../ui/format";
 import { useTitle } from "../ui/hooks";
-import { Card, StatusBadge } from "../ui/parts";
-import { Empty, Loaded, Problem } from "../ui/states";
+import { StatusBadge, Swatch } from "../ui/parts";
+import { Empty, Loaded } from "../ui/states";
 import { seriesColour } from "../ui/theme";
 import { MOST_COMPARED } from "./RunsTable";
 
-function useEach<Reply>(questions: Question[], freshness: { version?: string; everyMs?: number }) {
-  const load = (signal: AbortSignal) =>
-    Promise.all(questions.map((question) => ask<Reply>(question, signal)));
-  return useLoaded(JSON.stringify(questions), load, freshness);
+const BY_GROUP = "group";
+const BY_CONFIG = "config:";
+
+interface Picked extends RunId {
+  pick: string;
 }
 
-function idsIn(picks: string[]): RunId[] {
-  return picks.slice(0, MOST_COMPARED).flatMap((pick) => {
+interface Compared extends Picked, LiveRun {
+  details: Run;
+  listed: Keys;
+}
+
+function idsIn(picks: string[]): Picked[] {
+  return [...new Set(picks)].slice(0, MOST_COMPARED).flatMap((pick) => {
     try {
       const [project, run] = JSON.parse(pick).map(String);
-      return { project, run };
+      return { project, run, pick };
     } catch {
       return [];
     }
   });
 }
 
-/** So that "0.001" differs from 0.001. */
-const typed = (value: unknown) =>
-  typeof value === "string" && /^(-?[\d.]+(e-?\d+)?|true|false|null)$/.test(value)
-    ? `"${value}"`
-    : exact(value);
-
-function ConfigDiff({ runs }: { runs: Run[] }) {
-  const showsAll = useLocation().parameters.has("same");
-  const configs = runs.map(
-    (run) =>
-      new Map([
-        ...flattened(run.config, "", typed),
-        ...flattened(run.facts, "facts/").filter(([key]) => key !== "facts/hosts"),
-      ]),
-  );
-  const rows = [...new Set(configs.flatMap((config) => [...config.keys()]))]
-    .map((key) => [key, ...configs.map((config) => config.get(key) ?? null)])
-    .filter(([, ...values]) => showsAll || new Set(values).size > 1);
+function Remove({ run }: { run: Picked }) {
+  const picks = useLocation().parameters.getAll("pick");
   return (
-    <Card
-      title="Config and facts"
-      hint={showsAll ? undefined : "What differs."}
-      tools={<Toggle name="same" label="Also what is equal" />}
+    <button
+      type="button"
+      class="plain remove"
+      aria-label={`Remove ${run.project}/${run.run}`}
+      onClick={() => change({ pick: picks.filter((pick) => pick !== run.pick) }, true)}
     >
-      {rows.length ? (
-        <DataTable columns={["Key", ...runs.map((run) => run.name)]} rows={rows} />
-      ) : (
-        <Empty title="Nothing differs" />
-      )}
-    </Card>
+      ×
+    </button>
   );
 }
 
-function Comparison({ live }: { live: LiveRun[] }) {
-  const version = live.map((run) => run.version).join();
-  const details = useEach<Run>(
-    live.map((run) => about(run, "run", { summary: 0 })),
-    { version },
+function groupOf({ group, config }: Run, by: string | null): string | undefined {
+  if (by === null) return undefined;
+  if (by === BY_GROUP) return group ?? "no group";
+  const key = by.slice(BY_CONFIG.length);
+  return `${key} = ${new Map(flattened(config)).get(key) ?? "–"}`;
+}
+
+/** A run's group, and each config key in which the runs differ. */
+function groupingsOf(runs: Run[]): string[] {
+  const keys = new Set(
+    runs.flatMap((run) => flattened(run.config).map(([key]) => BY_CONFIG + key)),
   );
-  const listed = useEach<Keys>(
-    live.map((run) => about(run, "keys")),
-    { version },
+  return [
+    BY_GROUP,
+    ...[...keys]
+      .sort(naturally)
+      .filter((by) => new Set(runs.map((run) => groupOf(run, by))).size > 1),
+  ];
+}
+
+function Comparison({ compared }: { compared: Compared[] }) {
+  const by = useLocation().parameters.get("by");
+  const hasProjects = new Set(compared.map(({ project }) => project)).size > 1;
+  const runs = compared.map((one) => ({
+    ...one,
+    startedAt: one.details.started_at,
+    label: hasProjects ? `${one.project}/${one.run}` : one.run,
+    group: groupOf(one.details, by),
+  }));
+  const details = compared.map((one) => one.details);
+  const labels = runs.map(({ label }) => label);
+  const names = lineNames(runs);
+  const listed = useMemo(
+    (): Keys => ({
+      keys: [...new Set(compared.flatMap((one) => one.listed.keys))],
+      definitions: Object.assign({}, ...compared.map((one) => one.listed.definitions)),
+      headline_key: compared[0]?.listed.headline_key ?? null,
+    }),
+    [compared],
   );
-  const keys = useMemo(
-    () =>
-      [...new Set(listed.data?.flatMap((of) => of.keys))].filter(
-        (key) => !key.startsWith(Key.HARDWARE_PREFIX),
-      ),
-    [listed.data],
-  );
+  const groupings = useMemo(() => groupingsOf(details), [compared]);
   return (
-    <Loaded of={details}>
-      {(runs) => (
-        <>
-          <ul class="compared">
-            {runs.map((run, index) => (
-              <li key={index}>
-                <i class="swatch" style={{ background: `var(--${seriesColour(index)})` }} />
-                <a href={linkTo("run", { project: run.project, run: run.name })}>{run.name}</a>{" "}
-                <StatusBadge status={run.status} />
-              </li>
-            ))}
-          </ul>
-          <ConfigDiff runs={runs} />
-          <Loaded of={listed}>
-            {([first]) => (
-              <ChartGrid
-                runs={live.map((run, index) => ({
-                  ...run,
-                  startedAt: runs[index]?.started_at ?? 0,
-                }))}
-                keys={keys}
-                definitions={first?.definitions ?? {}}
+    <>
+      <div class="toolbar">
+        <ul class="compared">
+          {runs.map((run) => (
+            <li key={run.pick}>
+              <Swatch colour={seriesColour(names.indexOf(run.group ?? run.label))} />
+              <a href={linkTo("run", { project: run.project, run: run.run })}>{run.label}</a>{" "}
+              <StatusBadge
+                status={run.details.status}
+                isHanging={Boolean(currentHang(run.details))}
               />
-            )}
-          </Loaded>
-        </>
-      )}
-    </Loaded>
+              <Remove run={run} />
+            </li>
+          ))}
+        </ul>
+        <span class="push">
+          <Select
+            name="by"
+            label="Group runs by"
+            none="Each run by itself"
+            options={groupings}
+            textOf={(option) => `Mean by ${option.replace(BY_CONFIG, "")}`}
+          />
+        </span>
+      </div>
+      <div class="columns">
+        <ConfigDiff runs={details} labels={labels} />
+        {runs.length > 1 && <TimeByPhase live={compared} labels={labels} />}
+      </div>
+      <ChartGrid runs={runs} {...listed} />
+    </>
   );
 }
+
+/** Null for a run that does not exist, so that it does not keep the others from being shown. */
+const unlessMissing = <Reply,>(reply: Promise<Reply>) =>
+  reply.catch((error: ApiError) => (error.status === 404 ? null : Promise.reject(error)));
 
 export function ComparePage({ picks }: { picks: string[] }) {
   useTitle("Compare");
   const ids = idsIn(picks);
-  const pulses = useEach<Pulse>(ids.map(pulseOf), { everyMs: 1000 });
+  const identity = JSON.stringify(ids);
+  const versions = useLoaded(
+    identity,
+    (signal) =>
+      Promise.all(ids.map((id) => unlessMissing(ask<Pulse>(pulseOf(id), signal).then(versionOf)))),
+    { everyMs: 1000 },
+  );
+  const loaded = useLoaded(
+    versions.isLoading ? null : identity,
+    async (signal) => {
+      const load = async (id: Picked, index: number): Promise<Compared> => {
+        const [details, listed] = await Promise.all([
+          ask<Run>(about(id, "run", { summary: 0 }), signal),
+          ask<Keys>(about(id, "keys"), signal),
+        ]);
+        return { ...id, version: versions.data?.[index] ?? "", details, listed };
+      };
+      const each = await Promise.all(ids.map((id, index) => unlessMissing(load(id, index))));
+      return {
+        found: each.filter((one) => one !== null),
+        missing: ids.filter((_, index) => !each[index]),
+      };
+    },
+    { version: versions.data?.join() },
+  );
   if (ids.length === 0) {
     return (
       <Empty title="Nothing to compare">
@@ -129,16 +173,23 @@ export function ComparePage({ picks }: { picks: string[] }) {
     <>
       <header class="heading">
         <h1>Compare</h1>
-        <a class="button" href={linkTo("runs", { pick: picks })}>
+        <a
+          class="button"
+          href={linkTo("runs", { pick: loaded.data?.found.map(({ pick }) => pick) ?? picks })}
+        >
           Change runs
         </a>
       </header>
-      {pulses.data && pulses.error && <Problem error={pulses.error} />}
-      <Loaded of={pulses}>
-        {(beats) => (
-          <Comparison
-            live={ids.map((id, index) => ({ ...id, version: beats[index]?.version ?? "" }))}
-          />
+      <Loaded of={loaded}>
+        {({ found, missing }) => (
+          <>
+            {missing.map((run) => (
+              <p key={run.pick} class="note">
+                There is no run "{run.run}" in the project "{run.project}". <Remove run={run} />
+              </p>
+            ))}
+            {found.length > 0 && <Comparison compared={found} />}
+          </>
         )}
       </Loaded>
     </>

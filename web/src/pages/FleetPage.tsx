@@ -1,5 +1,6 @@
 import { fleetQuery } from "../data/fleetQueries";
 import { linkTo } from "../data/location";
+import { condition } from "../data/search";
 import type { Cell, Table } from "../data/types";
 import { useData } from "../data/useData";
 import { counted, duration, words } from "../ui/format";
@@ -16,6 +17,8 @@ interface Panel {
   most?: number;
 }
 
+const MOST_BARS = 10;
+
 const STATUS_COLOURS: Record<string, string> = {
   running: "accent",
   finished: "good",
@@ -28,6 +31,7 @@ const HEALTH: Panel[] = [
     query: "select status, count(*) as runs from runs group by status order by runs desc",
     barOf: ([status, runs]) => ({
       label: String(status),
+      link: linkTo("runs", { status: String(status) }),
       value: Number(runs),
       colour: STATUS_COLOURS[String(status)] ?? "bad",
     }),
@@ -38,6 +42,7 @@ const HEALTH: Panel[] = [
     query: fleetQuery("Goodput"),
     barOf: ([project, runs, percent]) => ({
       label: String(project),
+      link: linkTo("runs", { project: String(project) }),
       value: Number(percent),
       text: `${percent}% of ${counted(Number(runs), "run")}`,
       colour: "good",
@@ -62,7 +67,8 @@ const HEALTH: Panel[] = [
     query: fleetQuery("Hosts"),
     barOf: ([host, runs, seconds]) => ({
       label: String(host),
-      value: Number(runs),
+      link: linkTo("runs", { q: condition("host", String(host)) }),
+      value: Number(seconds),
       text: `${counted(Number(runs), "run")}, ${duration(Number(seconds))}`,
       colour: "warm",
     }),
@@ -117,7 +123,14 @@ function Breakdown({ title, query, barOf, none, most }: Panel) {
       <Loaded of={table}>
         {({ rows }) =>
           rows.length ? (
-            <Bars bars={rows.slice(0, 10).map(barOf)} most={most} />
+            <>
+              <Bars bars={rows.slice(0, MOST_BARS).map(barOf)} most={most} />
+              {rows.length > MOST_BARS && (
+                <p class="readout">
+                  The first {MOST_BARS} of {rows.length}.
+                </p>
+              )}
+            </>
           ) : (
             <Empty title="Nothing here">{none}</Empty>
           )

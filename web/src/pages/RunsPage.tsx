@@ -1,5 +1,4 @@
 import { useEffect, useState } from "preact/hooks";
-import { inOrderOfInterest } from "../charts/ChartGrid";
 import { ask } from "../data/api";
 import { change, linkTo, numberIn, useLocation } from "../data/location";
 import { Status } from "../data/schema";
@@ -8,39 +7,12 @@ import { useLoaded } from "../data/useData";
 import { Search, Select } from "../ui/controls";
 import { counted, number } from "../ui/format";
 import { useTitle } from "../ui/hooks";
-import { Empty, Loaded, Problem } from "../ui/states";
+import { Empty, Loaded } from "../ui/states";
+import { ColumnChooser, withinLimit } from "./ColumnChooser";
 import { RunsTable } from "./RunsTable";
 
 const PAGE_RUNS = 50;
 const FIRST_PAGE = { offset: null };
-
-function ColumnChooser({ choices, columns }: { choices: RunList["choices"]; columns: string[] }) {
-  const groups = [
-    ["Last value", "last", choices.metric_keys],
-    ["Best value", "best", choices.metric_keys],
-    ["Config", "config", choices.config_keys],
-  ] as const;
-  return (
-    <select
-      aria-label="Add a column"
-      value=""
-      onChange={(event) =>
-        change({ column: [...new Set([...columns, event.currentTarget.value])] })
-      }
-    >
-      <option value="">Add a column</option>
-      {groups.map(([label, kind, keys]) => (
-        <optgroup key={kind} label={label}>
-          {keys.map((key) => (
-            <option key={key} value={`${kind}:${key}`}>
-              {kind === "config" ? key : `${kind} ${key}`}
-            </option>
-          ))}
-        </optgroup>
-      ))}
-    </select>
-  );
-}
 
 function FirstRun() {
   return (
@@ -52,6 +24,10 @@ function FirstRun() {
 }
 
 function Pager({ offset, matching }: { offset: number; matching: number }) {
+  const go = (to: number) => {
+    change({ offset: to || null }, true);
+    scrollTo(0, 0);
+  };
   if (offset >= matching || (matching <= PAGE_RUNS && offset === 0)) return null;
   return (
     <div class="toolbar">
@@ -62,14 +38,14 @@ function Pager({ offset, matching }: { offset: number; matching: number }) {
       <button
         type="button"
         disabled={offset === 0}
-        onClick={() => change({ offset: Math.max(offset - PAGE_RUNS, 0) || null }, true)}
+        onClick={() => go(Math.max(offset - PAGE_RUNS, 0))}
       >
         Previous
       </button>
       <button
         type="button"
         disabled={offset + PAGE_RUNS >= matching}
-        onClick={() => change({ offset: offset + PAGE_RUNS }, true)}
+        onClick={() => go(offset + PAGE_RUNS)}
       >
         Next
       </button>
@@ -82,9 +58,9 @@ export function RunsPage() {
   const { parameters } = useLocation();
   const [usualColumns, setUsualColumns] = useState<string[]>([]);
   const columns = parameters.has("column")
-    ? parameters.getAll("column").filter(Boolean)
+    ? withinLimit(parameters.getAll("column").filter(Boolean))
     : usualColumns;
-  const offset = numberIn(parameters, "offset") ?? 0;
+  const offset = Math.max(Math.floor(numberIn(parameters, "offset") ?? 0), 0);
   const filters = Object.fromEntries(
     ["q", "project", "status", "tag", "sort", "order"].map((name) => [
       name,
@@ -97,15 +73,20 @@ export function RunsPage() {
   };
   const list = useLoaded(
     JSON.stringify(question),
-    async (signal) => ({ ...(await ask<RunList>(question, signal)), columns }),
+    async (signal) => ({ ...(await ask<RunList>(question, signal)), columns, offset }),
     { everyMs: 1000 },
   );
   const choices = list.data?.choices;
   useEffect(() => {
-    const [key] = inOrderOfInterest(choices?.metric_keys ?? []);
-    if (key !== undefined && usualColumns.length === 0)
-      setUsualColumns([`last:${key}`, `best:${key}`]);
+    const key = choices?.headline_key;
+    if (key && usualColumns.length === 0) setUsualColumns([`last:${key}`, `best:${key}`]);
   }, [choices, usualColumns]);
+  // An offset past the end gives the last page.
+  const matching = list.isLoading ? 0 : (list.data?.matching ?? 0);
+  useEffect(() => {
+    if (matching > 0 && offset >= matching)
+      change({ offset: Math.floor((matching - 1) / PAGE_RUNS) * PAGE_RUNS || null });
+  }, [matching, offset]);
   const picked = parameters.getAll("pick");
 
   if (list.data?.total === 0 && !list.error) return <FirstRun />;
@@ -117,7 +98,7 @@ export function RunsPage() {
         </h1>
       </header>
       <div class="toolbar">
-        <Search name="q" label="Search names, tags, or lr<0.01" also={FIRST_PAGE} />
+        <Search name="q" label="Search: a name, lr<0.01, host=node7" also={FIRST_PAGE} />
         <Select
           name="project"
           label="Project"
@@ -139,7 +120,13 @@ export function RunsPage() {
           options={choices?.tags ?? []}
           also={FIRST_PAGE}
         />
-        {choices && <ColumnChooser choices={choices} columns={columns} />}
+        {choices && (
+          <ColumnChooser
+            columns={columns}
+            project={filters.project}
+            version={`${list.data?.total} ${choices.headline_key}`}
+          />
+        )}
         {picked.length > 1 ? (
           <a class="button primary push" href={linkTo("compare", { pick: picked })}>
             Compare {counted(picked.length, "run")}
@@ -148,18 +135,23 @@ export function RunsPage() {
           <span class="muted push">Tick runs to compare them.</span>
         )}
       </div>
-      {list.data && list.error && <Problem error={list.error} />}
       <Loaded of={list}>
         {(page) => (
           <>
-            {page.runs.length ? (
-              <RunsTable runs={page.runs} columns={page.columns} />
-            ) : (
+            {page.not_understood.map((sentence) => (
+              <p key={sentence} class="problem" role="alert">
+                {sentence}
+              </p>
+            ))}
+            {page.runs.length > 0 && (
+              <RunsTable runs={page.runs} columns={page.columns} best={page.best} />
+            )}
+            {page.matching === 0 && page.not_understood.length === 0 && (
               <Empty title="No run matches">
                 <a href={linkTo("runs")}>Clear the search and filters.</a>
               </Empty>
             )}
-            <Pager offset={offset} matching={page.matching} />
+            <Pager offset={page.offset} matching={page.matching} />
           </>
         )}
       </Loaded>

@@ -1,11 +1,13 @@
+import type { ComponentChildren } from "preact";
 import { isFatal } from "../data/findings";
 import { change, linkTo, useLocation } from "../data/location";
-import { Kind, Status, Verdict } from "../data/schema";
-import type { Cell, RunRow } from "../data/types";
-import { ago, counted, duration, exact, moment, number, words } from "../ui/format";
-import { Meter, StatusBadge } from "../ui/parts";
+import { Status, Verdict } from "../data/schema";
+import { condition } from "../data/search";
+import type { Cell, RunList, RunRow } from "../data/types";
+import { ago, counted, duration, exact, logged, moment, number, typed, words } from "../ui/format";
+import { Meter, Prose, StatusBadge } from "../ui/parts";
 
-export const MOST_COMPARED = 8;
+export const MOST_COMPARED = 20;
 
 /** How the URL names a run among several. */
 export const pickOf = (run: RunRow) => JSON.stringify([run.project, run.name]);
@@ -14,17 +16,19 @@ function Sorter({
   column,
   label,
   isNumber,
-  onRemove,
+  ascendsFirst,
+  children,
 }: {
   column: string;
   label: string;
   isNumber?: boolean;
-  onRemove?: () => void;
+  ascendsFirst?: boolean;
+  children?: ComponentChildren;
 }) {
   const { parameters } = useLocation();
   const isActive = (parameters.get("sort") ?? "started_at") === column;
   const isAscending = parameters.get("order") === "asc";
-  const ascendsNext = isActive ? !isAscending : column === "name" || column.includes(":");
+  const ascendsNext = isActive ? !isAscending : ascendsFirst;
   return (
     <th
       class={isNumber ? "number" : ""}
@@ -38,17 +42,63 @@ function Sorter({
       >
         {label}
       </button>
-      {onRemove && (
+      {children}
+    </th>
+  );
+}
+
+const kindAndKey = (column: string) => column.split(/:(.*)/s) as [string, string];
+
+/** The heading of a column that the user has added. */
+function AddedColumn({
+  column,
+  columns,
+  best,
+}: {
+  column: string;
+  columns: string[];
+  best: RunList["best"];
+}) {
+  const isSorted = useLocation().parameters.get("sort") === column;
+  const [kind, key] = kindAndKey(column);
+  const directionOf = (one: string) => best[columns.indexOf(one)] ?? /^(min|max):/.exec(one)?.[1];
+  const direction = directionOf(column);
+  // A key's last value sorts the way that its best does.
+  const sibling = columns.find((other) => kindAndKey(other)[1] === key && directionOf(other));
+  const label = kind === "config" ? key : `${direction ? "best" : kind} ${key}`;
+  const turn = () => {
+    const turned = `${direction === "min" ? "max" : "min"}:${key}`;
+    change({
+      column: [...new Set(columns.map((other) => (other === column ? turned : other)))],
+      ...(isSorted && { sort: turned, order: direction === "min" ? null : "asc" }),
+    });
+  };
+  const remove = () =>
+    change({
+      column: [...columns.filter((other) => other !== column), ""],
+      ...(isSorted && { sort: null, order: null }),
+    });
+  return (
+    <Sorter
+      column={column}
+      label={label}
+      isNumber
+      ascendsFirst={(direction ?? directionOf(sibling ?? "")) !== "max"}
+    >
+      {direction && (
         <button
           type="button"
-          class="plain remove"
-          aria-label={`Remove ${label}`}
-          onClick={onRemove}
+          class="tag"
+          title={`Take the ${direction === "min" ? "highest" : "lowest"} ${key} as the best`}
+          onClick={turn}
         >
-          ×
+          {direction === "min" ? "lowest" : "highest"}
         </button>
       )}
-    </th>
+      <button type="button" class="plain remove" aria-label={`Remove ${label}`} onClick={remove}>
+        ×
+      </button>
+    </Sorter>
   );
 }
 
@@ -65,7 +115,7 @@ function Progress({ run }: { run: RunRow }) {
         />{" "}
         {Math.floor(100 * run.fraction_done)}%
       </div>
-      {run.seconds_remaining !== null && run.verdict?.kind !== Kind.HANG && (
+      {run.seconds_remaining !== null && !run.verdict?.is_hanging && (
         <div class="muted small">{duration(run.seconds_remaining)} left</div>
       )}
     </>
@@ -74,19 +124,18 @@ function Progress({ run }: { run: RunRow }) {
 
 function TopFinding({ verdict }: RunRow) {
   if (!verdict) return <span class="muted">Diagnosing…</span>;
-  if (!verdict.kind)
-    return (
-      <span class="muted">
-        {verdict.verdict === Verdict.HEALTHY ? "No rank is at fault" : "Inconclusive"}
-      </span>
-    );
+  if (verdict.verdict === Verdict.HEALTHY) return <span class="good">No rank is at fault</span>;
   return (
     <div class="finding" title={verdict.summary ?? ""}>
-      <strong class={isFatal(verdict.kind) ? "bad" : "warm"}>
-        {words(verdict.kind)}
-        {verdict.findings > 1 && ` +${verdict.findings - 1}`}
-      </strong>{" "}
-      {verdict.summary}
+      {verdict.kind ? (
+        <strong class={isFatal(verdict.kind) ? "bad" : "warm"}>
+          {words(verdict.kind)}
+          {verdict.findings > 1 && ` +${verdict.findings - 1}`}
+        </strong>
+      ) : (
+        <span class="status inconclusive">Inconclusive</span>
+      )}{" "}
+      <Prose text={verdict.summary ?? ""} />
     </div>
   );
 }
@@ -95,40 +144,49 @@ const valueText = (value: Cell, column = "") =>
   value === null
     ? "–"
     : typeof value === "number" && !column.startsWith("config:")
-      ? number(value)
-      : exact(value);
+      ? logged(value)
+      : column.startsWith("config:")
+        ? typed(value)
+        : exact(value);
 
-export function RunsTable({ runs, columns }: { runs: RunRow[]; columns: string[] }) {
+export function RunsTable({
+  runs,
+  columns,
+  best,
+}: {
+  runs: RunRow[];
+  columns: string[];
+  best: RunList["best"];
+}) {
   const picked = useLocation().parameters.getAll("pick");
   const toggle = (pick: string) =>
     change({
       pick: picked.includes(pick) ? picked.filter((other) => other !== pick) : [...picked, pick],
     });
-  const remove = (column: string) =>
-    change({
-      column: [...columns.filter((other) => other !== column), ""],
-      sort: null,
-      order: null,
-    });
+  const shown = runs.map(pickOf);
+  const hasAll = picked.length >= MOST_COMPARED || shown.every((pick) => picked.includes(pick));
+  const toggleAll = () =>
+    change({ pick: hasAll ? null : [...new Set([...picked, ...shown])].slice(0, MOST_COMPARED) });
   return (
     <div class="card scrolls flush">
       <table class="runs">
         <thead>
           <tr>
-            <th aria-label="Compare" />
-            <Sorter column="name" label="Run" />
+            <td>
+              <input
+                type="checkbox"
+                aria-label={`Tick all, up to ${MOST_COMPARED}`}
+                checked={hasAll}
+                onChange={toggleAll}
+              />
+            </td>
+            <Sorter column="name" label="Run" ascendsFirst />
             <Sorter column="status" label="Status" />
             <Sorter column="fraction_done" label="Progress" />
             <Sorter column="goodput" label="Goodput" isNumber />
             <th>Top finding</th>
             {columns.map((column) => (
-              <Sorter
-                key={column}
-                column={column}
-                label={column.replace(/^config:/, "").replace(/^(last|best|min|max):/, "$1 ")}
-                isNumber
-                onRemove={() => remove(column)}
-              />
+              <AddedColumn key={column} column={column} columns={columns} best={best} />
             ))}
             <Sorter column="duration" label="Duration" isNumber />
             <Sorter column="started_at" label="Started" isNumber />
@@ -151,6 +209,17 @@ export function RunsTable({ runs, columns }: { runs: RunRow[]; columns: string[]
                 <div class="muted small">
                   {run.project} · {counted(run.world_size, "rank")}
                   {run.attempts > 1 && ` · ${counted(run.attempts, "attempt")}`}{" "}
+                  {run.group && (
+                    <button
+                      type="button"
+                      class="tag"
+                      onClick={() =>
+                        change({ q: condition("group", run.group ?? ""), offset: null })
+                      }
+                    >
+                      group {run.group}
+                    </button>
+                  )}
                   {run.tags.slice(0, 6).map((tag) => (
                     <button
                       key={tag}
@@ -164,7 +233,7 @@ export function RunsTable({ runs, columns }: { runs: RunRow[]; columns: string[]
                 </div>
               </td>
               <td>
-                <StatusBadge status={run.status} />
+                <StatusBadge status={run.status} isHanging={run.verdict?.is_hanging} />
               </td>
               <td class="unbroken">
                 <Progress run={run} />
@@ -178,7 +247,11 @@ export function RunsTable({ runs, columns }: { runs: RunRow[]; columns: string[]
                 <TopFinding {...run} />
               </td>
               {columns.map((column, index) => (
-                <td key={column} class="number">
+                <td
+                  key={column}
+                  class={typeof run.values[index] === "string" ? "text right" : "number"}
+                  title={exact(run.values[index] ?? "")}
+                >
                   {valueText(run.values[index] ?? null, column)}
                 </td>
               ))}

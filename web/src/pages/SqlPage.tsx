@@ -3,6 +3,7 @@ import { ResultChart } from "../charts/ResultChart";
 import { ask } from "../data/api";
 import { FLEET_QUERIES } from "../data/fleetQueries";
 import { change, linkTo, useLocation } from "../data/location";
+import { server } from "../data/server";
 import type { Table } from "../data/types";
 import { useLoaded } from "../data/useData";
 import { Select } from "../ui/controls";
@@ -11,7 +12,7 @@ import { DataTable } from "../ui/DataTable";
 import { counted } from "../ui/format";
 import { useTitle } from "../ui/hooks";
 import { Card } from "../ui/parts";
-import { Empty, Loaded, Loading } from "../ui/states";
+import { Empty, Loaded } from "../ui/states";
 
 const VIEWS = [
   "runs",
@@ -24,7 +25,10 @@ const VIEWS = [
   "findings",
   "goodput",
   "ranks",
+  "logs",
 ];
+// What the user last typed, which an example does not replace.
+const DRAFT_KEY = "stepwatch-query";
 const EXAMPLES = [
   ...FLEET_QUERIES,
   {
@@ -55,14 +59,22 @@ export function SqlPage() {
   const { parameters } = useLocation();
   const query = parameters.get("query") ?? "";
   const dialect = parameters.get("dialect") === "sqlite" ? "sqlite" : undefined;
-  const store = useLoaded("store", (signal) => ask<{ kind: string }>({ route: "store" }, signal));
-  const hasEngine = store.data?.kind === "clickhouse";
+  const hasEngine = server.useValue().kind === "clickhouse";
   const [typed, setTyped] = useState(query);
   const [presses, setPresses] = useState(0);
+  const [cancelled, setCancelled] = useState<string>();
   useEffect(() => setTyped(query), [query]);
-  const result = useLoaded(query ? `${presses} ${dialect} ${query}` : null, (signal) =>
+  const identity = `${presses} ${dialect} ${query}`;
+  const isCancelled = cancelled === identity;
+  // Dropping the question closes its connection, and the server then stops the query.
+  const result = useLoaded(query && !isCancelled ? identity : null, (signal) =>
     ask<Table>({ route: "sql", body: { query, dialect } }, signal),
   );
+  const type = (text: string) => {
+    setTyped(text);
+    sessionStorage.setItem(DRAFT_KEY, text);
+  };
+  const draft = sessionStorage.getItem(DRAFT_KEY);
   const submit = (event: Event) => {
     event.preventDefault();
     change({ query: typed || null }, typed !== query);
@@ -70,6 +82,7 @@ export function SqlPage() {
   };
   return (
     <div class="console">
+      <h1 class="unseen">SQL</h1>
       <aside aria-label="Examples">
         <h2>Examples</h2>
         {EXAMPLES.map((example) => (
@@ -96,7 +109,7 @@ export function SqlPage() {
             spellcheck={false}
             placeholder="select name, status from runs"
             value={typed}
-            onInput={(event) => setTyped(event.currentTarget.value)}
+            onInput={(event) => type(event.currentTarget.value)}
             onKeyDown={(event) =>
               event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(event)
             }
@@ -105,6 +118,16 @@ export function SqlPage() {
             <button type="submit" class="primary">
               Run
             </button>
+            {result.isLoading && (
+              <button type="button" onClick={() => setCancelled(identity)}>
+                Cancel
+              </button>
+            )}
+            {draft && draft !== typed && (
+              <button type="button" onClick={() => setTyped(draft)}>
+                Back to what I typed
+              </button>
+            )}
             {hasEngine && (
               <Select name="dialect" label="Dialect" none="clickhouse" options={["sqlite"]} />
             )}
@@ -117,10 +140,10 @@ export function SqlPage() {
           <Empty title="Ask anything across all runs">
             Type a query, or begin with an example.
           </Empty>
-        ) : result.isLoading ? (
-          <Loading />
+        ) : isCancelled ? (
+          <Empty title="The query was cancelled" />
         ) : (
-          <Loaded of={result.error ? { ...result, data: undefined } : result}>
+          <Loaded of={result.error ? { ...result, data: undefined } : result} isStrict>
             {(table) => <Result table={table} />}
           </Loaded>
         )}

@@ -1,14 +1,23 @@
+import { useState } from "preact/hooks";
 import { setToken } from "../data/api";
 import { useTitle } from "../ui/hooks";
 
 export function TokenPage({ wasWrong }: { wasWrong: boolean }) {
   useTitle("Sign in");
+  const [isMalformed, setMalformed] = useState(false);
   return (
     <form
       class="card stack token"
       onSubmit={(event) => {
         event.preventDefault();
-        setToken(String(new FormData(event.currentTarget).get("token")).trim());
+        // A pasted token often comes with invisible characters around it.
+        const token = String(new FormData(event.currentTarget).get("token")).replace(
+          /^[\s\p{Cf}]+|[\s\p{Cf}]+$/gu,
+          "",
+        );
+        event.currentTarget.reset();
+        if (/^[ -~]+$/.test(token)) setToken(token);
+        else setMalformed(true);
       }}
     >
       <h1>This server needs a token</h1>
@@ -16,19 +25,17 @@ export function TokenPage({ wasWrong }: { wasWrong: boolean }) {
         Enter its <code>STEPWATCH_READ_TOKEN</code> or <code>STEPWATCH_TOKEN</code>. It is kept in
         this browser until you sign out.
       </p>
-      {wasWrong && (
+      {(wasWrong || isMalformed) && (
         <p class="problem" role="alert">
-          The server did not accept that token.
+          {isMalformed
+            ? "A token has only ASCII characters. Copy it again."
+            : "The server did not accept that token."}
         </p>
       )}
-      <input
-        type="password"
-        name="token"
-        aria-label="Token"
-        required
-        pattern="[ -~]+"
-        ref={(input) => input?.focus()}
-      />
+      <label class="field">
+        Token
+        <input type="password" name="token" required ref={(input) => input?.focus()} />
+      </label>
       <button type="submit" class="primary">
         Sign in
       </button>

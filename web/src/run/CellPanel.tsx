@@ -1,25 +1,28 @@
+import { useRef } from "preact/hooks";
 import { type LiveRun, useAbout } from "../data/liveRun";
-import { change } from "../data/location";
+import { change, useLocation } from "../data/location";
 import { Key } from "../data/schema";
 import type { CellDetail } from "../data/types";
 import { counted, duration, reading } from "../ui/format";
+import { useScrollTo } from "../ui/hooks";
 import { Meter } from "../ui/parts";
 import { Empty, Loaded } from "../ui/states";
 import { stepsText } from "./HeatCanvas";
+import { linkInRun } from "./links";
 
 const TELLING =
   /^system\/(gpu_(?!ecc|memory_total|power_limit)|process_(?!children)|job_(memory|cpu_throttled)_percent|cpu_percentage|infiniband_errors)/;
 
-function Phases({ phases }: CellDetail) {
+function Phases({ phases, peers: peerCount }: CellDetail) {
   const longest = Math.max(...phases.flatMap(({ seconds, peers }) => [seconds ?? 0, peers ?? 0]));
   return (
     <table aria-label="Phases">
       <thead>
         <tr>
           <th>Phase</th>
-          <th />
+          <td />
           <th class="number">This rank</th>
-          <th class="number">Peers</th>
+          <th class="number">{peerCount ? "Peers" : "Expected"}</th>
         </tr>
       </thead>
       <tbody>
@@ -88,19 +91,28 @@ export function CellPanel({
   steps: [number, number];
 }) {
   const cell = useAbout<CellDetail>(run, "cell", { rank, from: steps[0], to: steps[1] });
+  const detail = cell.isLoading ? undefined : cell.data;
+  const panel = useRef<HTMLElement>(null);
+  const isWanted = useLocation().parameters.get("show") !== "heat";
+  useScrollTo(panel, isWanted ? `${rank} ${cell.data !== undefined}` : null, "nearest");
   return (
-    <section class="cell" aria-label="Chosen cell" aria-busy={cell.isLoading}>
+    <section ref={panel} class="cell" aria-label="Chosen cell" aria-busy={cell.isLoading}>
       <header>
         <h3>
           Rank {rank}, {stepsText(steps)}{" "}
-          {cell.data && (
+          {detail && (
             <span class="muted">
-              {cell.data.host && `on ${cell.data.host}, `}beside the median of{" "}
-              {counted(cell.data.peers, "peer")}
+              {detail.host && `on ${detail.host}, `}
+              {detail.peers
+                ? `beside the median of ${counted(detail.peers, "peer")}`
+                : "beside its own early steps, as it has no peers"}
             </span>
           )}
         </h3>
         <div class="tools">
+          <a class="button" href={linkInRun(run, { tab: "logs", ranks: rank, step: steps[0] })}>
+            Its output
+          </a>
           {steps[0] < steps[1] && (
             <button
               type="button"
@@ -111,16 +123,19 @@ export function CellPanel({
               Zoom in here
             </button>
           )}
-          <button type="button" onClick={() => change({ rank: null, step: null })}>
+          <button
+            type="button"
+            onClick={() => change({ rank: null, step: null, since: null, show: null })}
+          >
             Close
           </button>
         </div>
       </header>
-      <Loaded of={cell}>
-        {(detail) => (
+      <Loaded of={cell} isStrict>
+        {(shown) => (
           <div class="columns">
-            <Phases {...detail} />
-            <Hardware {...detail} />
+            <Phases {...shown} />
+            <Hardware {...shown} />
           </div>
         )}
       </Loaded>

@@ -23,14 +23,15 @@ export function Charts({
   );
   return (
     <Loaded of={loaded}>
-      {({ definitions }) => {
+      {({ definitions, headline_key }) => {
         if (keys.length > 0) {
-          const runs = [{ ...live, startedAt: run.started_at }];
+          const runs = [{ ...live, startedAt: run.started_at, label: run.name }];
           return (
             <ChartGrid
               runs={runs}
               keys={keys}
               definitions={definitions}
+              headline_key={headline_key}
               defaultAxis={isHardware ? "time" : "step"}
               isPreview={kind === "preview"}
             />

@@ -2,7 +2,7 @@ import { useLocation } from "../data/location";
 import type { Fields, Run } from "../data/types";
 import { Search } from "../ui/controls";
 import { DataTable } from "../ui/DataTable";
-import { flattened, moment } from "../ui/format";
+import { flattened, moment, naturally } from "../ui/format";
 import { Card } from "../ui/parts";
 import { Empty } from "../ui/states";
 
@@ -16,6 +16,7 @@ function FieldsCard({ title, fields, advice }: { title: string; fields: Fields; 
       key,
       LIFECYCLE_TIME.test(key) && Number(text) ? moment(Number(text), true) : text,
     ])
+    .sort(([a = ""], [b = ""]) => naturally(a, b))
     .filter((row) => row.join(" ").toLowerCase().includes(filter));
   return (
     <Card title={title}>

@@ -3,7 +3,7 @@ import type { HeatMap } from "../data/types";
 import { compact } from "../ui/format";
 import { useWidth } from "../ui/hooks";
 import { CANVAS_FONT, colour, theme } from "../ui/theme";
-import { type Layout, palette, worstOf } from "./heatLayout";
+import { hostAt, type Layout, palette, worstOf } from "./heatLayout";
 
 /** Places in a heat map's `ranks` and `columns`. */
 export interface Spot {
@@ -23,7 +23,12 @@ const AXIS_HEIGHT = 24;
 const TOP = 4;
 const LABEL_HEIGHT = 14;
 
-const gutterOf = ({ rows }: Layout) => (rows.some((row) => row.group) ? 150 : 64);
+const CHARACTER_WIDTH = 6.4;
+const LONGEST_LABEL = 28;
+
+const gutterOf = ({ rows }: Layout) =>
+  68 +
+  CHARACTER_WIDTH * Math.min(Math.max(...rows.map((row) => row.group?.length ?? 0)), LONGEST_LABEL);
 
 export const stepsText = ([first, last]: [number, number] = [0, 0]) =>
   first === last ? `step ${first}` : `steps ${first}–${last}`;
@@ -38,7 +43,11 @@ function drawLabels(pen: CanvasRenderingContext2D, { map, layout, blamed }: Prop
       taken.push(y);
       pen.textAlign = align;
       pen.fillStyle = colour(ink);
-      pen.fillText(text.length > 14 ? `…${text.slice(-13)}` : text, x, y);
+      pen.fillText(
+        text.length > LONGEST_LABEL ? `${text.slice(0, 13)}…${text.slice(-14)}` : text,
+        x,
+        y,
+      );
     };
   };
   const labelRank = column(gutterOf(layout) - 8, "right");
@@ -179,7 +188,7 @@ export function HeatCanvas(props: Props) {
             {percent === null ? "Not compared" : `${percent > 0 ? "+" : ""}${percent}%`}
           </strong>{" "}
           rank {place.rank}, {stepsText(map.columns[hovered.column])}
-          <div class="muted">{place.host}</div>
+          <div class="muted">{hostAt(place, map.columns[hovered.column]?.[0] ?? 0)}</div>
         </div>
       )}
     </div>

@@ -1,14 +1,17 @@
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo, useRef } from "preact/hooks";
+import { meanOf } from "../charts/curves";
 import { type LiveRun, useAbout } from "../data/liveRun";
 import { change, numberIn, useLocation } from "../data/location";
 import type { HeatMap } from "../data/types";
 import { Choice, Select, Toggle } from "../ui/controls";
+import { useScrollTo } from "../ui/hooks";
 import { Card } from "../ui/parts";
 import { Empty, Loaded } from "../ui/states";
 import { theme } from "../ui/theme";
 import { CellPanel } from "./CellPanel";
 import { HeatCanvas, type Spot } from "./HeatCanvas";
-import { type Grouping, layOut, palette } from "./heatLayout";
+import { type Grouping, groupingsOf, layOut, palette } from "./heatLayout";
+import { WaitList } from "./WaitList";
 
 function Legend() {
   theme.useValue();
@@ -20,20 +23,33 @@ function Legend() {
   );
 }
 
-/** The ranks with the highest mean, each at its worst column. */
+/** A column from `first` on in which the rank is as slow as it often is, and so no mere outlier. */
+function tellingColumn(row: (number | null)[], first = 0): number {
+  const known = row
+    .slice(first)
+    .filter((percent) => percent !== null)
+    .sort((a, b) => a - b);
+  return row.lastIndexOf(known[Math.floor(0.75 * known.length)] ?? row.at(-1) ?? null);
+}
+
+/** The ranks that are slowest over the whole map, or in its last columns. */
 function furthestFromPeers(map: HeatMap) {
+  const [LEAST_OVERALL, LEAST_LATELY, LATE_COLUMNS] = [3, 10, 3];
+  const late = Math.max(map.columns.length - LATE_COLUMNS, 0);
   const ranks = map.percent.map((row, index) => {
-    const known = row.filter((percent) => percent !== null);
-    const median = [...known].sort((a, b) => a - b)[Math.floor(0.75 * known.length)] ?? 0;
+    const overall = meanOf(row.filter((percent) => percent !== null)) || 0;
+    const lately = Math.min(...row.slice(late).map((percent) => percent ?? 0));
+    const isLate = lately >= Math.max(LEAST_LATELY, 2 * overall);
     return {
       index,
-      column: row.lastIndexOf(median),
-      mean: known.reduce((sum, percent) => sum + percent, 0) / known.length,
+      isLate,
+      percent: isLate ? lately : overall,
+      column: tellingColumn(row, isLate ? late : 0),
     };
   });
   return ranks
-    .filter(({ mean }) => mean >= 3)
-    .sort((a, b) => b.mean - a.mean)
+    .filter(({ percent }) => percent >= LEAST_OVERALL)
+    .sort((a, b) => b.percent - a.percent)
     .slice(0, 5);
 }
 
@@ -52,29 +68,43 @@ function Body({
   const isExpanded = parameters.has("every");
   const layout = useMemo(() => layOut(map, grouping, isExpanded), [map, grouping, isExpanded]);
   const furthest = useMemo(() => furthestFromPeers(map), [map]);
-  const [rank, step] = [numberIn(parameters, "rank"), numberIn(parameters, "step") ?? Number.NaN];
+  const [rank, step, since] = ["rank", "step", "since"].map((name) => numberIn(parameters, name));
+  const index = map.ranks.findIndex((place) => place.rank === rank);
+  const columnOf = (wanted: number) => map.columns.findIndex(([, last]) => wanted <= last);
+  // A finding's link names no step. The one that is chosen then stays, while a live run grows.
   const spot = {
-    index: map.ranks.findIndex((place) => place.rank === rank),
-    column: map.columns.findIndex(([first, last]) => first <= step && step <= last),
+    index,
+    column:
+      step === undefined
+        ? tellingColumn(map.percent[index] ?? [], Math.max(columnOf(since ?? 0), 0))
+        : columnOf(step),
   };
+  useEffect(() => {
+    if (step === undefined && index >= 0)
+      change({ step: map.columns[spot.column]?.[0], since: null });
+  }, [step, index]);
+  const canvas = useRef<HTMLDivElement>(null);
+  useScrollTo(canvas, parameters.get("show") === "heat" ? String(rank) : null, "center");
   const steps = spot.index >= 0 ? map.columns[spot.column] : undefined;
   const select = ({ index, column }: Spot) =>
-    change({ rank: map.ranks[index]?.rank, step: map.columns[column]?.[0] });
+    change({ rank: map.ranks[index]?.rank, step: map.columns[column]?.[0], show: null });
   const perRow = layout.rows[0]?.members.length ?? 1;
   return (
     <>
-      <HeatCanvas
-        map={map}
-        layout={layout}
-        blamed={blamed}
-        selected={steps && spot}
-        onSelect={select}
-      />
+      <div ref={canvas}>
+        <HeatCanvas
+          map={map}
+          layout={layout}
+          blamed={blamed}
+          selected={steps && spot}
+          onSelect={select}
+        />
+      </div>
       <div class="toolbar">
         {furthest.length > 0 && <span class="muted">Furthest from their peers:</span>}
         {furthest.map((one) => (
           <button key={one.index} type="button" class="tag" onClick={() => select(one)}>
-            rank {map.ranks[one.index]?.rank} +{Math.round(one.mean)}%
+            rank {map.ranks[one.index]?.rank} +{Math.round(one.percent)}%{one.isLate && " lately"}
           </button>
         ))}
         <span class="muted push">
@@ -83,6 +113,7 @@ function Body({
         <Legend />
       </div>
       {steps && rank !== undefined && <CellPanel run={run} rank={rank} steps={steps} />}
+      <WaitList run={run} to={steps?.[1] ?? numberIn(parameters, "last")} />
     </>
   );
 }
@@ -96,15 +127,9 @@ export function HeatMapCard({ run, blamed }: { run: LiveRun; blamed: Set<number>
     to,
   });
   const { ranks = [], phases = [] } = loaded.data ?? {};
-  const hasStages = new Set(ranks.map((place) => place.stage)).size > 1;
-  const hasHosts = new Set(ranks.map((place) => place.host)).size > 1;
-  const groupings = {
-    rank: "By rank",
-    ...(hasStages && { stage: "By stage" }),
-    ...(hasHosts && { host: "By host" }),
-  };
+  const groupings = useMemo(() => (loaded.data ? groupingsOf(loaded.data) : {}), [loaded.data]);
   const asked = parameters.get("group") ?? "stage";
-  const grouping = (Object.keys(groupings).includes(asked) ? asked : "rank") as Grouping;
+  const grouping = Object.hasOwn(groupings, asked) ? asked : "rank";
   const tools = (
     <>
       {from !== undefined && (
@@ -120,7 +145,7 @@ export function HeatMapCard({ run, blamed }: { run: LiveRun; blamed: Set<number>
           options={phases.map(({ name }) => name)}
         />
       )}
-      {(hasStages || hasHosts) && (
+      {Object.keys(groupings).length > 1 && (
         <Choice name="group" label="Grouping" options={groupings} value={grouping} />
       )}
       {ranks.length > 128 && <Toggle name="every" label="Every rank" />}
@@ -129,7 +154,7 @@ export function HeatMapCard({ run, blamed }: { run: LiveRun; blamed: Set<number>
   return (
     <Card
       title="Each rank against its peers"
-      hint="Time beyond the median of the others in its stage, as a share of their own work. Choose a cell to see why."
+      hint="Time beyond its peers' median or, without peers, beyond its own early steps, as a share of own work. Choose a cell to see why."
       tools={tools}
     >
       <Loaded of={loaded}>

@@ -1,6 +1,8 @@
 import { type LiveRun, useAbout } from "../data/liveRun";
+import { numberIn, useLocation } from "../data/location";
 import { Event } from "../data/schema";
 import type { Attempt, Events, Goodput, Run, RunEvent } from "../data/types";
+import { Search } from "../ui/controls";
 import { DataTable } from "../ui/DataTable";
 import { duration, exact, moment, number, words } from "../ui/format";
 import { Card, StatusBadge } from "../ui/parts";
@@ -101,12 +103,26 @@ function rowOf({ time, name, rank, host, step, data, by_user }: RunEvent) {
     name === Event.EXCEPTION && !by_user
       ? `${data.class}: ${data.message}`
       : exact(rest).slice(1, -1);
-  return [moment(time, true), name, rank, host, step, details.slice(0, 300)];
+  return [
+    moment(time, true),
+    name,
+    rank,
+    host,
+    step,
+    details.length > 300 ? `${details.slice(0, 300)}…` : details,
+  ];
 }
 
 export function Timeline({ live, run }: { live: LiveRun; run: Run }) {
+  const { parameters } = useLocation();
+  const filters = {
+    search: parameters.get("search") ?? undefined,
+    rank: numberIn(parameters, "only"),
+  };
   const loaded = useAbout<Events>(live, "events", {
-    except: [Event.TABLE, Event.STACK, Event.GPU].join(","),
+    except: [Event.TABLE, Event.STACK, Event.GPU, Event.SOURCE_LINES].join(","),
+    incidents: 1,
+    ...filters,
   });
   const { events = [], total = 0 } = loaded.data ?? {};
   return (
@@ -119,8 +135,14 @@ export function Timeline({ live, run }: { live: LiveRun; run: Run }) {
         title="Events"
         hint={
           total > events.length
-            ? `The latest ${events.length} of ${number(total)}. The SQL view "events" has all.`
+            ? `${events.length} of ${number(total)}: the latest, and what ended each attempt. Filter for the others.`
             : undefined
+        }
+        tools={
+          <>
+            <Search name="search" label="Filter events" />
+            <Search name="only" label="Rank" isShort />
+          </>
         }
       >
         <Loaded of={loaded}>
@@ -130,6 +152,8 @@ export function Timeline({ live, run }: { live: LiveRun; run: Run }) {
                 columns={["Time", "Event", "Rank", "Host", "Step", "Details"]}
                 rows={events.map(rowOf).reverse()}
               />
+            ) : filters.search || filters.rank !== undefined ? (
+              <Empty title="No event matches" />
             ) : (
               <Empty title="No events">
                 Record one with <code>run.event("{Event.CHECKPOINT_UPLOADED}", path=path)</code>.

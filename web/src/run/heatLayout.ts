@@ -1,8 +1,11 @@
 // Where a heat map's rows are, and what colour a value has.
-import type { HeatMap, RankPlace } from "../data/types";
+import { Dimension } from "../data/schema";
+import type { HeatMap, HeatRank } from "../data/types";
+import { exact, naturally } from "../ui/format";
 import { colour } from "../ui/theme";
 
-export type Grouping = "rank" | "stage" | "host";
+/** "rank", "stage", "host", or "@" and the name of a coordinate. */
+export type Grouping = string;
 
 export interface Row {
   /** Places in `HeatMap.ranks`. Of several, the worst is shown, so that no straggler is lost. */
@@ -22,20 +25,67 @@ const FITTED_HEIGHT = 512;
 const LEAST_ROW_HEIGHT = 4;
 const MOST_CANVAS_HEIGHT = 8192;
 
-function groupName(place: RankPlace, grouping: Grouping): string {
-  return grouping === "rank"
-    ? ""
-    : grouping === "host"
-      ? place.host
-      : place.stage && `stage ${place.stage}`;
+export const hostAt = (rank: HeatRank, step: number) =>
+  rank.earlier_hosts.find(([lastStep]) => step <= lastStep)?.[1] ?? rank.host;
+
+function groupName(rank: HeatRank, grouping: Grouping, lastStep: number): string {
+  if (grouping === "rank") return "";
+  if (grouping === "host") return hostAt(rank, lastStep);
+  if (grouping === "stage") return rank.stage && `stage ${rank.stage}`;
+  return `${grouping.slice(1)} ${exact(rank.coordinates[grouping.slice(1)] ?? "–")}`;
 }
 
-export function layOut({ ranks }: HeatMap, grouping: Grouping, isExpanded: boolean): Layout {
-  const groups = new Map<string, number[]>();
-  ranks.forEach((place, index) => {
-    const name = groupName(place, grouping);
-    groups.get(name)?.push(index) ?? groups.set(name, [index]);
+/** The groupings that would tell these ranks apart, with their labels. */
+export function groupingsOf({ ranks, columns }: HeatMap): Record<Grouping, string> {
+  const coordinates = new Set(ranks.flatMap((rank) => Object.keys(rank.coordinates)));
+  coordinates.delete(Dimension.PIPELINE);
+  const all = ["stage", ...[...coordinates].sort().map((name) => `@${name}`), "host"];
+  const lastStep = columns.at(-1)?.[1] ?? 0;
+  const telling = all.filter(
+    (grouping) => new Set(ranks.map((rank) => groupName(rank, grouping, lastStep))).size > 1,
+  );
+  return Object.fromEntries(
+    ["rank", ...telling].map((grouping) => [grouping, `By ${grouping.replace("@", "")}`]),
+  );
+}
+
+/** Long names lose what they all begin and end with, since that tells none from another. */
+function shortener(names: string[]): (name: string) => string {
+  const LONGEST = 20;
+  const [first = ""] = names;
+  if (names.length < 2 || names.every((name) => name.length <= LONGEST)) return (name) => name;
+  const parts = (name: string) => name.split(/(?<=[-_.])|(?=[.])/);
+  const all = names.map(parts);
+  const shared = (at: (index: number) => number) => {
+    let count = 0;
+    while (
+      count < parts(first).length - 1 &&
+      all.every((one) => one.at(at(count)) === all[0]?.at(at(count)))
+    )
+      count++;
+    return count;
+  };
+  const [head, tail] = [shared((index) => index), shared((index) => -1 - index)];
+  return (name) =>
+    `${head ? "…" : ""}${parts(name)
+      .slice(head, -tail || undefined)
+      .join("")}${tail ? "…" : ""}`;
+}
+
+export function layOut(
+  { ranks, columns }: HeatMap,
+  grouping: Grouping,
+  isExpanded: boolean,
+): Layout {
+  const found = new Map<string, number[]>();
+  ranks.forEach((rank, index) => {
+    const name = groupName(rank, grouping, columns.at(-1)?.[1] ?? 0);
+    found.get(name)?.push(index) ?? found.set(name, [index]);
   });
+  const shorten = shortener([...found.keys()]);
+  const groups = new Map(
+    [...found].sort(([a], [b]) => (grouping === "host" ? 0 : naturally(a, b))),
+  );
   const room = isExpanded ? MOST_CANVAS_HEIGHT : FITTED_HEIGHT;
   const perRow = Math.ceil(ranks.length / (room / LEAST_ROW_HEIGHT));
   const rowHeight = Math.min(
@@ -50,7 +100,7 @@ export function layOut({ ranks }: HeatMap, grouping: Grouping, isExpanded: boole
       rows.push({
         members: members.slice(first, first + perRow),
         top,
-        group: first === 0 ? group : undefined,
+        group: first === 0 ? shorten(group) : undefined,
       });
       top += rowHeight;
     }

@@ -1,22 +1,27 @@
 import { useState } from "preact/hooks";
 import { counted, exact } from "./format";
+import { Scrolls } from "./parts";
 
 const PAGE_ROWS = 200;
 
 export function DataTable({ columns, rows }: { columns: string[]; rows: unknown[][] }) {
   const [shown, setShown] = useState(PAGE_ROWS);
   const visible = rows.slice(0, shown);
+  const classOf = (cell: unknown) =>
+    ["number", "bigint"].includes(typeof cell) ? "number" : "text";
   const classes = columns.map((_, column) =>
-    visible.some((row) => ["number", "bigint"].includes(typeof row[column])) ? "number" : "text",
+    visible.some((row) => row[column] !== null && classOf(row[column]) === "text")
+      ? "text"
+      : "number",
   );
   return (
-    <div class="scrolls">
+    <Scrolls label="Table">
       <table>
         <thead>
           <tr>
             {columns.map((name, column) => (
               <th key={column} class={classes[column]}>
-                {name}
+                {name || <span class="unseen">Unnamed</span>}
               </th>
             ))}
           </tr>
@@ -38,6 +43,6 @@ export function DataTable({ columns, rows }: { columns: string[]; rows: unknown[
           Show more of {counted(rows.length, "row")}
         </button>
       )}
-    </div>
+    </Scrolls>
   );
 }

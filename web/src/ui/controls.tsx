@@ -1,5 +1,5 @@
 // Inputs whose value is a parameter of the URL.
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { type Changes, change, useLocation } from "../data/location";
 
 interface Bound {
@@ -9,25 +9,32 @@ interface Bound {
   also?: Changes;
 }
 
-export function Search({ name, label, also }: Bound) {
+/** What is typed goes to the URL after a pause. The URL comes back only if something else changes it. */
+export function Search({ name, label, also, isShort }: Bound & { isShort?: boolean }) {
   const value = useLocation().parameters.get(name) ?? "";
-  const [typed, setTyped] = useState<string>();
-  useEffect(() => {
-    if (typed === undefined) return;
-    const timer = setTimeout(() => {
-      change({ ...also, [name]: typed || null });
-      setTyped(undefined);
-    }, 150);
-    return () => clearTimeout(timer);
-  }, [typed, name, also]);
+  const input = useRef<HTMLInputElement>(null);
+  const sent = useRef<string | null>(null);
+  const timer = useRef(0);
+  useLayoutEffect(() => {
+    if (input.current && value !== sent.current) input.current.value = value;
+    sent.current = value;
+  }, [value]);
+  useEffect(() => () => clearTimeout(timer.current), []);
+  const send = () => {
+    sent.current = input.current?.value ?? "";
+    change({ ...also, [name]: sent.current || null });
+  };
   return (
     <input
+      ref={input}
       type="search"
-      class="search"
+      class={isShort ? "search short" : "search"}
       aria-label={label}
       placeholder={label}
-      value={typed ?? value}
-      onInput={(event) => setTyped(event.currentTarget.value)}
+      onInput={() => {
+        clearTimeout(timer.current);
+        timer.current = window.setTimeout(send, 150);
+      }}
     />
   );
 }
@@ -38,7 +45,8 @@ export function Select({
   also,
   options,
   none,
-}: Bound & { options: string[]; none: string }) {
+  textOf = String,
+}: Bound & { options: string[]; none: string; textOf?: (option: string) => string }) {
   const value = useLocation().parameters.get(name) ?? "";
   return (
     <select
@@ -49,7 +57,7 @@ export function Select({
       <option value="">{none}</option>
       {[...new Set([...options, value])].filter(Boolean).map((option) => (
         <option key={option} value={option}>
-          {option}
+          {textOf(option)}
         </option>
       ))}
     </select>

@@ -1,4 +1,5 @@
 import type { Cell, Table } from "../data/types";
+import { download } from "./download";
 
 /** A spreadsheet would run text that begins like a formula, so that gets an apostrophe. */
 function field(cell: Cell): string {
@@ -8,10 +9,7 @@ function field(cell: Cell): string {
 }
 
 export function downloadCsv({ columns, rows }: Table, name: string) {
-  const lines = [columns, ...rows].map((row) => `${row.map(field).join(",")}\r\n`);
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
-  link.download = name;
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  // Readers skip an empty line, so a lone null is written as an empty field in quotes.
+  const lines = [columns, ...rows].map((row) => `${row.map(field).join(",") || '""'}\r\n`);
+  download(lines, "text/csv", name);
 }

@@ -14,6 +14,19 @@ export function number(value: number, digits = 4): string {
   return value.toLocaleString("en-US", precision);
 }
 
+/** A logged value. It gets more digits rather than pass for a whole number that it is not. */
+export function logged(value: number, digits = 6): string {
+  if (Math.abs(value) >= 10 ** (digits - 1)) return number(value, digits);
+  let shown = digits;
+  while (
+    shown < 17 &&
+    !Number.isInteger(value) &&
+    Number.isInteger(Number(value.toPrecision(shown)))
+  )
+    shown++;
+  return number(value, shown);
+}
+
 export function compact(value: number, digits = 4): string {
   const size = Math.abs(value);
   if (size < 1e4 || digits > 9) return number(value, digits);
@@ -39,6 +52,14 @@ export function duration(seconds: number): string {
   return pair(Math.round(seconds / 3600), 24, ["d", "h"]);
 }
 
+/** For ticks that `duration` cannot tell apart. */
+export function clock(seconds: number, decimals: number): string {
+  const size = Number(Math.abs(seconds).toFixed(decimals));
+  const minutes = String(Math.floor(size / 60) % 60).padStart(2, "0");
+  const rest = (size % 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0");
+  return `${seconds < 0 ? "−" : ""}${Math.floor(size / 3600)}:${minutes}:${rest}`;
+}
+
 export function moment(unixSeconds: number, withSeconds = false): string {
   const timeStyle = withSeconds ? "medium" : "short";
   return new Date(unixSeconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle });
@@ -55,7 +76,7 @@ export function ago(unixSeconds: number): string {
 /** In the unit that the key's name implies. */
 export function reading(key: string, value: number, digits = 4): string {
   if (key.startsWith(Key.PHASE_PREFIX)) return duration(value);
-  if (!key.startsWith(Key.HARDWARE_PREFIX)) return number(value, digits);
+  if (!key.startsWith(Key.HARDWARE_PREFIX)) return logged(value, digits);
   if (key.includes("percent")) return `${number(value, digits - 1)}%`;
   if (/bytes|(cpu|disk)_memory/.test(key))
     return bytes(value, digits - 1) + (key.endsWith("_per_s") ? "/s" : "");
@@ -71,6 +92,38 @@ export function owner(of: Owner | undefined): string {
   return typeof of === "number" ? `rank ${of}` : (of ?? "");
 }
 
+/** "rank 3", or "ranks 0-3, 8". */
+export function rankList(ranks: number[]): string {
+  const MOST_RANGES = 6;
+  const ranges: [number, number][] = [];
+  for (const rank of ranks) {
+    const last = ranges.at(-1);
+    if (last?.[1] === rank - 1) last[1] = rank;
+    else ranges.push([rank, rank]);
+  }
+  if (ranges.length > MOST_RANGES) return counted(ranks.length, "rank");
+  const text = ranges
+    .map(([first, last]) => (first === last ? first : `${first}-${last}`))
+    .join(", ");
+  return `${ranks.length === 1 ? "rank" : "ranks"} ${text}`;
+}
+
+/** The same for the server's short form, in which "8-14/2" is every second one. */
+export function memberList(members: string): string {
+  return rankList(
+    members.split(",").flatMap((part) => {
+      const [first = 0, last = first, stride = 1] = part.split(/[-/]/).map(Number);
+      return Array.from(
+        { length: (last - first) / stride + 1 },
+        (_, index) => first + index * stride,
+      );
+    }),
+  );
+}
+
+/** Puts "layer2" before "layer10". */
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;
+
 export function words(name: string): string {
   return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 }
@@ -85,12 +138,20 @@ export function exact(value: unknown): string {
     .join(", ")}}`;
 }
 
-export function flattened(fields: Fields, prefix = "", textOf = exact): [string, string][] {
+/** Text that could be taken for another type of value, or for other text, is put in quotes. */
+export function typed(value: unknown): string {
+  const couldMislead =
+    typeof value === "string" &&
+    (/^(true|false|null|)$|^[[{"]|^\s|\s$/.test(value) || !Number.isNaN(Number(value)));
+  return couldMislead && !/^-?Infinity$/.test(value) ? JSON.stringify(value) : exact(value);
+}
+
+export function flattened(fields: Fields, prefix = ""): [string, string][] {
   return Object.entries(fields).flatMap(([key, value]): [string, string][] => {
     const isNested =
       typeof value === "object" && value && !Array.isArray(value) && Object.keys(value).length > 0;
     return isNested
-      ? flattened(value as Fields, `${prefix}${key}/`, textOf)
-      : [[prefix + key, textOf(value)]];
+      ? flattened(value as Fields, `${prefix}${key}/`)
+      : [[prefix + key, typed(value)]];
   });
 }

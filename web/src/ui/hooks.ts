@@ -35,3 +35,14 @@ export function useTitle(title: string) {
     document.title = `${title} · stepwatch`;
   }, [title]);
 }
+
+/** Scrolls to the element whenever `reason` becomes another one, unless that is null. */
+export function useScrollTo(
+  element: RefObject<HTMLElement | null>,
+  reason: string | null,
+  block: ScrollLogicalPosition,
+) {
+  useEffect(() => {
+    if (reason !== null) element.current?.scrollIntoView({ block });
+  }, [element, reason, block]);
+}

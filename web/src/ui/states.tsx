@@ -1,7 +1,9 @@
 // What stands in for content that is absent, on its way, or out of reach.
 import type { ComponentChildren } from "preact";
 import type { ApiError } from "../data/api";
+import { server } from "../data/server";
 import type { Data } from "../data/useData";
+import { moment } from "./format";
 
 export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
   return (
@@ -16,7 +18,7 @@ export function Problem({ error }: { error: ApiError }) {
   const isRetried = error.status === 0 || error.status >= 500;
   return (
     <p class="problem" role="alert">
-      {error.message.replaceAll("`", "")} {isRetried && <span class="muted">Trying again…</span>}
+      {error.message.replaceAll("`", "")} {isRetried && "Trying again…"}
     </p>
   );
 }
@@ -29,14 +31,36 @@ export function Loading() {
   );
 }
 
-/** Earlier data stays through a failure, which the page's own poll reports. */
+/**
+ * Earlier data stays through a failure, under the error. A server that does not answer at all is
+ * reported once for the whole page. With `isStrict`, the answer to an earlier question is never shown.
+ */
 export function Loaded<Reply>({
   of,
+  isStrict,
   children,
 }: {
   of: Data<Reply>;
+  isStrict?: boolean;
   children: (data: Reply) => ComponentChildren;
 }) {
-  if (of.data !== undefined) return <>{children(of.data)}</>;
-  return of.error ? <Problem error={of.error} /> : <Loading />;
+  if (of.data === undefined || (isStrict && of.isLoading))
+    return of.error ? <Problem error={of.error} /> : <Loading />;
+  return (
+    <>
+      {of.error && of.error.status !== 0 && <Problem error={of.error} />}
+      {children(of.data)}
+    </>
+  );
+}
+
+export function ServerWarning() {
+  const { silentSince } = server.useValue();
+  if (silentSince === undefined) return null;
+  return (
+    <p class="problem stays" role="alert">
+      The server has not answered since {moment(silentSince, true)}, so what you see may be out of
+      date. Trying again…
+    </p>
+  );
 }

@@ -25,6 +25,6 @@ export function colour(name: string): string {
   return value.length === 4 ? value.replace(/[^#]/g, "$&$&") : value;
 }
 
-export const seriesColour = (index: number) => `series-${index % 8}`;
+export const seriesColour = (index: number) => `series-${index % 12}`;
 
 export const CANVAS_FONT = "11px Inter, system-ui, sans-serif";

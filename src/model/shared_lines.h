@@ -5,11 +5,11 @@
 
 #include "model/output.h"
 
-namespace stepwatch::cli {
+namespace stepwatch::model {
 
 // A line, as the first of these ranks printed it.
 struct SharedLine {
-  model::Line line;
+  Line line;
   std::vector<int> ranks;  // ascending
 };
 
@@ -18,7 +18,7 @@ struct SharedLine {
 class SharedLines {
  public:
   // In the order of time.
-  void add(model::Line line);
+  void add(Line line);
 
   // Takes those that began up to this time, oldest first. A rank that prints one of them later gets
   // a line of its own.
@@ -33,11 +33,11 @@ class SharedLines {
     std::map<int, size_t> joined;
   };
 
-  static Key key_of(const model::Line& line);
+  static Key key_of(const Line& line);
 
   std::deque<SharedLine> open_;
   size_t taken_ = 0;  // a line's number is its index plus this
   std::map<Key, Alike> alike_;
 };
 
-}  // namespace stepwatch::cli
+}  // namespace stepwatch::model

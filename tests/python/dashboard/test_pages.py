@@ -1,79 +1,19 @@
-"""The dashboard in Chromium. With SCREENSHOTS set to a folder, each page is saved there in both themes."""
+"""Every page, on real jobs and at the extremes of size and of text."""
 
 import csv
 import http.client
 import http.server
-import os
 import random
 import re
-import shutil
 import threading
 import urllib.parse
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import RED, count_pixels, go, open_run, photograph
+from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert(1)>'\"&#?/%20"
-expect.set_options(timeout=30_000)
 
-
-@pytest.fixture(scope="module")
-def browser():
-    assert shutil.which("chromium"), "chromium is not installed"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error, a dialog, or a request that leaves this host."""
-    page = browser.new_page(viewport={"width": 1400, "height": 900})
-    problems = []
-    page.on("pageerror", problems.append)
-    page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
-    page.on(
-        "console",
-        lambda message: "Content Security" in message.text and problems.append(message.text),
-    )
-    page.on("request", lambda request: "127.0.0.1" in request.url or problems.append(request.url))
-    yield page
-    page.close()
-    assert problems == []
-
-
-def photograph(page, name):
-    expect(page.locator(".loading:not(.chart *), .problem, img")).to_have_count(0)
-    for theme in ("dark", "light") if (folder := os.environ.get("SCREENSHOTS")) else ():
-        page.emulate_media(color_scheme=theme)
-        page.wait_for_timeout(700)
-        page.screenshot(path=f"{folder}/{name}-{theme}.png", full_page=True)
-
-
-def open_run(page, server, run, project="default", **parameters):
-    page.goto(
-        f"{server.url}/#/run?{urllib.parse.urlencode({'project': project, 'run': run, **parameters})}"
-    )
-
-
-def go(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
-
-
-def count_pixels(canvas, condition):
-    return canvas.evaluate(
-        f"""canvas => {{
-            const data = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
-            let count = 0;
-            for (let at = 0; at < data.length; at += 4) {{
-                const [r, g, b, a] = data.subarray(at, at + 4), y = at / 4 / canvas.width / canvas.height;
-                count += a > 30 && ({condition});
-            }}
-            return count;
-        }}"""
-    )
-
-
-RED = "r > 190 && g < 80 && b < 90"
 
 LIVE_JOB = """
     import math, multiprocessing, random
@@ -191,7 +131,8 @@ def test_trace_ar_opens_on_its_slow_rank(work, page, shared_data):
         ("Timeline", "Attempt 1"),
         ("Config", "None recorded"),
         ("Tables", "No tables"),
-        ("Errors", "No rank has raised one"),
+        ("Logs", "No output was recorded"),
+        ("Errors", "No exception or stack"),
     ]:
         go(page, tab)
         expect(page.locator("main")).to_contain_text(text)
@@ -216,6 +157,7 @@ def test_one_slow_rank_in_1024_stands_out(work, page):
     assert heat.bounding_box()["height"] < 600
     work.until(lambda: count_pixels(heat, RED) > 2000)
     photograph(page, "1024-ranks")
+    expect(page.get_by_label("Who waits for whom")).to_contain_text("for its rank 613")
     page.get_by_role("button", name="Every rank").click()
     work.until(lambda: heat.bounding_box()["height"] > 4000)
 
@@ -241,7 +183,7 @@ def test_a_spike_and_a_nan_in_a_million_points_show_at_every_zoom(work, page):
         expect(chart).to_have_attribute("aria-busy", "false")
         page.mouse.move(0, 0)
         expect(chart).to_contain_text("max 9 on rank 17")
-        expect(chart).to_contain_text("1 value NaN or infinite, on rank 40")
+        expect(chart).to_contain_text("1 NaN, on rank 40 at step 7,003")
         assert count_pixels(chart.locator("canvas"), "b > 200 && r < 120 && y < 0.3") > 5
         assert count_pixels(chart.locator("canvas"), RED) > 5
         box = chart.locator(".u-over").bounding_box()
@@ -387,11 +329,12 @@ def test_signing_in_behind_a_proxy_and_the_empty_and_failed_states(work, page, p
     photograph(page, "sign-in")
     for token, answer in [
         ("wrong", "did not accept"),
-        ("look", f"export STEPWATCH_SERVER={address}"),
+        ("look\u00a0", f"export STEPWATCH_SERVER={address}"),
     ]:
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.locator("main")).to_contain_text(answer)
+        assert ("wrong" in page.evaluate("JSON.stringify(localStorage)")) is False
     photograph(page, "empty")
     page.goto(f"{address}/#/run?project=default&run=later")
     expect(page.locator("main")).to_contain_text('There is no run "later"')
@@ -401,9 +344,14 @@ def test_signing_in_behind_a_proxy_and_the_empty_and_failed_states(work, page, p
     expect(page.get_by_role("alert").filter(has_text="Trying again").first).to_be_visible()
     server.start()
     expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.get_by_role("button", name="Edit")).to_have_count(0)
     page.get_by_role("button", name="Dark theme").click()
     page.reload()
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    other = page.context.new_page()
+    other.goto(page.url)
+    other.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_have_value("")
 
 
 def test_the_report_of_64_ranks_is_one_small_file_that_needs_no_network(work, page):
@@ -431,4 +379,3 @@ def test_the_report_of_64_ranks_is_one_small_file_that_needs_no_network(work, pa
     expect(page.get_by_role("img", name="beyond its peers")).to_be_visible()
     expect(page.locator("figure polyline")).to_have_count(60)
     expect(page.locator("th", has_text=MARKUP)).to_be_visible()
-    photograph(page, "report")

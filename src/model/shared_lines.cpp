@@ -1,9 +1,9 @@
-#include "cli/shared_lines.h"
+#include "model/shared_lines.h"
 
 #include <algorithm>
 #include <cctype>
 
-namespace stepwatch::cli {
+namespace stepwatch::model {
 namespace {
 
 constexpr double kSameMomentSeconds = 10;
@@ -21,7 +21,7 @@ size_t length_of_variable_part(std::string_view text, std::string_view label) {
 
 }  // namespace
 
-SharedLines::Key SharedLines::key_of(const model::Line& line) {
+SharedLines::Key SharedLines::key_of(const Line& line) {
   const std::string label = fmt::format("[rank{}]", line.rank);
   std::string text;
   for (std::string_view rest = line.text; !rest.empty();) {
@@ -32,7 +32,7 @@ SharedLines::Key SharedLines::key_of(const model::Line& line) {
   return {line.attempt, line.stream, std::move(text)};
 }
 
-void SharedLines::add(model::Line line) {
+void SharedLines::add(Line line) {
   Alike& alike = alike_[key_of(line)];
   const auto last = alike.joined.find(line.rank);
   const auto candidates = std::ranges::subrange(
@@ -40,7 +40,7 @@ void SharedLines::add(model::Line line) {
                                  : std::ranges::upper_bound(alike.numbers, last->second),
       alike.numbers.end());
   const auto match = std::ranges::find_if(candidates, [&](size_t number) {
-    const model::Line& first = open_[number - taken_].line;
+    const Line& first = open_[number - taken_].line;
     return first.step == line.step || line.time - first.time < kSameMomentSeconds;
   });
   const int rank = line.rank;
@@ -64,4 +64,4 @@ std::vector<SharedLine> SharedLines::take_until(double time) {
   return lines;
 }
 
-}  // namespace stepwatch::cli
+}  // namespace stepwatch::model
