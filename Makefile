@@ -9,8 +9,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 SINCE ?= HEAD
 ROUNDS ?= 1000
-FUZZ_SECONDS ?= 300
-FUZZ_TARGETS ?= journal run ingest event_file
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= journal run ingest event_file wandb import text
 export LLVM_VERSION := 22
 # With one name for the compiler, pip's builds find their objects in ccache.
 export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))

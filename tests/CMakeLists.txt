@@ -8,9 +8,10 @@ target_include_directories(stepwatch_test_support PUBLIC .)
 target_link_libraries(stepwatch_test_support PUBLIC stepwatch_api stepwatch_ingest)
 target_precompile_headers(stepwatch_test_support REUSE_FROM stepwatch_base)
 
-add_library(stepwatch_fuzz_targets STATIC fuzz/targets.cpp)
+add_library(stepwatch_fuzz_targets STATIC fuzz/targets.cpp fuzz/import_targets.cpp fuzz/text_target.cpp)
 target_include_directories(stepwatch_fuzz_targets PUBLIC .)
-target_link_libraries(stepwatch_fuzz_targets PUBLIC stepwatch_api stepwatch_ingest stepwatch_importers)
+target_link_libraries(stepwatch_fuzz_targets PUBLIC stepwatch_api stepwatch_ingest stepwatch_importers
+                                                    stepwatch_exporters)
 target_precompile_headers(stepwatch_fuzz_targets REUSE_FROM stepwatch_base)
 set_source_files_properties(fuzz/inputs_test.cpp PROPERTIES
   COMPILE_DEFINITIONS STEPWATCH_FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")

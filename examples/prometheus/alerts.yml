@@ -27,6 +27,14 @@ groups:
         annotations:
           summary: "{{ $labels.project }}/{{ $labels.run }} has ended as {{ $labels.status }}."
 
+      # While the server is down, every other rule is silent.
+      - alert: StepwatchServerDown
+        expr: up{job="stepwatch"} == 0 or absent(up{job="stepwatch"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The stepwatch server {{ $labels.instance }} does not answer, so no run is watched."
+
       - alert: StepwatchServerInTrouble
         expr: >-
           stepwatch_server_index_up == 0 or stepwatch_server_free_bytes < 5e9

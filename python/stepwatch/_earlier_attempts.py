@@ -14,9 +14,12 @@ from stepwatch._run import Run
 _DEADLINE_SECONDS = 3
 
 
-def last_completed_step(run: Run) -> int | None:
-    """Rank 0's, so that all ranks get the same answer. None if there is none, or none in time."""
-    found = [run._earlier_attempts_last_step()]
+def earlier_progress(run: Run) -> tuple[int, bool] | None:
+    """The last completed step, and whether that attempt then finished.
+
+    Both are rank 0's, so that all ranks agree. None if there is none, or none in time.
+    """
+    found = [run._earlier_progress()]
     if found[0] is None and run._server is not None:
         # A socket's timeout does not cover looking up the server's name.
         asking = threading.Thread(target=lambda: found.append(_ask_server(run)), daemon=True)
@@ -25,7 +28,7 @@ def last_completed_step(run: Run) -> int | None:
     return found[-1]
 
 
-def _ask_server(run: Run) -> int | None:
+def _ask_server(run: Run) -> tuple[int, bool] | None:
     query = urllib.parse.urlencode({"project": run.project, "run": run.name, "wait": 1})
     request = urllib.request.Request(f"{run._server}/api/v1/pulse?{query}")
     if token := os.environ.get("STEPWATCH_TOKEN"):
@@ -34,5 +37,6 @@ def _ask_server(run: Run) -> int | None:
         contextlib.suppress(Exception),
         urllib.request.urlopen(request, timeout=_DEADLINE_SECONDS) as reply,
     ):
-        return int(json.load(reply)["last_completed_step"])
+        pulse = json.load(reply)
+        return int(pulse["last_completed_step"]), bool(pulse.get("finished_after_it"))
     return None

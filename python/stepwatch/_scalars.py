@@ -48,6 +48,8 @@ def is_scalar(value: object) -> bool:
 
 def to_float(value: Any) -> float:
     """The number in a scalar. `item` comes first, as it keeps no graph and warns of nothing."""
+    if type(value).__module__.startswith("numpy.ma") and value.mask.any():
+        raise ValueError("the value is masked")
     return float(
         value.item() if array_shape(value) is not None and hasattr(value, "item") else value
     )

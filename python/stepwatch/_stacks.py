@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import faulthandler
 import os
 import signal
@@ -33,7 +32,7 @@ def offer_stacks_to_rank() -> None:
 
 
 def _register() -> None:
-    with contextlib.suppress(AttributeError, OSError):
-        descriptor = os.memfd_create("stepwatch-stacks", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    # Builds of Python for old systems, such as uv's and conda's, have no os.memfd_create.
+    if (descriptor := _recorder.open_stack_memory()) >= 0:
         faulthandler.register(_SIGNAL, descriptor, all_threads=True)
         _recorder.set_stack_source(_SIGNAL, descriptor)

@@ -98,7 +98,8 @@ class StepwatchLogger(MosaicMLLogger):
 
     def init(self, state: Any, logger: Any) -> None:
         self._trainers_name = state.run_name
-        _facts.record(self.run, _autoresume)
+        _facts.record(self.run, _arguments_of_trainer)
+        self._record_facts(state)
         if (training := self._link.training) is not None:
             training.readings.logs_speed = not _among(state.callbacks, SpeedMonitor)
             training.readings.logs_memory = not _among(state.callbacks, MemoryMonitor)
@@ -107,6 +108,7 @@ class StepwatchLogger(MosaicMLLogger):
         if int(state.timestamp.batch) > 0 and state.load_path is not None:
             self.run.event(Event.CHECKPOINT_RESUMED, path=state.load_path)
         self.run.event(Event.MODEL_INITIALIZED)
+        self._record_facts(state)
         for prefix, kind in (("wandb", WandBLogger), ("mlflow", MLFlowLogger)):
             for other in _among(state.callbacks, kind):
                 if url := getattr(other, "run_url", None):
@@ -114,7 +116,7 @@ class StepwatchLogger(MosaicMLLogger):
 
     def fit_start(self, state: Any, logger: Any) -> None:
         self.run.event(Event.TRAIN_STARTED)
-        _facts.record(self.run, lambda: _facts_of(state), lambda: _checkpoint_facts(state))
+        self._record_facts(state)
 
     def batch_start(self, state: Any, logger: Any) -> None:
         self._link.begin_step(int(state.timestamp.batch))
@@ -128,6 +130,8 @@ class StepwatchLogger(MosaicMLLogger):
         self._record_progress(state)
 
     def eval_start(self, state: Any, logger: Any) -> None:
+        if int(state.timestamp.batch) == 0 or state.max_duration is None:
+            self._record_facts(state)
         self._link.begin_pause(EVAL)
 
     def eval_batch_end(self, state: Any, logger: Any) -> None:
@@ -144,6 +148,10 @@ class StepwatchLogger(MosaicMLLogger):
 
     def _flush_metadata(self, force_flush: bool = False, future: bool = True) -> None:
         """Nothing is buffered: what was logged is in the journal."""
+
+    def _record_facts(self, state: Any) -> None:
+        """Called early for a job that dies while loading, and again as the Trainer learns more."""
+        _facts.record(self.run, lambda: _facts_of(state), lambda: _checkpoint_facts(state))
 
     def _record_progress(self, state: Any) -> None:
         now, length = state.timestamp, state.dataloader_len
@@ -188,11 +196,14 @@ def _checkpoint_facts(state: Any) -> dict[str, object]:
     return facts
 
 
-def _autoresume() -> dict[str, object]:
-    """It is nowhere but in the arguments of the Trainer that is being made."""
+def _arguments_of_trainer() -> dict[str, object]:
+    """At `init` these are nowhere but in the arguments of the Trainer that is being made."""
     for frame, _ in traceback.walk_stack(None):
         if frame.f_globals.get("__name__") == Trainer.__module__ and "autoresume" in frame.f_locals:
-            return {"autoresume": bool(frame.f_locals["autoresume"])}
+            return {
+                "autoresume": bool(frame.f_locals["autoresume"]),
+                "load_location": _facts.location_of(frame.f_locals.get("load_path")),
+            }
     return {}
 
 

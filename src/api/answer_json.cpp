@@ -44,6 +44,7 @@ FIELDS(CheckResult, journals, records, problems, notes)
 
 namespace stepwatch::model {
 FIELDS(Event, time, rank, step, name, data, host, attempt, by_user)
+FIELDS(Extremes, key, min, min_rank, max, max_rank)
 FIELDS_OUT(EventList, events, total)
 FIELDS(Line, rank, attempt, step, time, stream, text)
 FIELDS(LineRequest, rank, grep, tail, cursor)
@@ -99,8 +100,8 @@ FIELDS(AttemptOverview, attempt, status, started_at, ended_at, world_size, first
        cause_rank, exception)
 FIELDS(Overview, project, name, status, started_at, ended_at, world_size, attempts, dropped, tags,
        group, note, step, fraction_done, config, facts, metadata, lifecycle, events, verdict,
-       slowdown, compared_ranks, findings, hidden_findings, goodput, notes)
-FIELDS(Pulse, version, status, step, silent_seconds, source, last_completed_step)
+       slowdown, compared_ranks, findings, hidden_findings, goodput, notes, gpu_extremes)
+FIELDS(Pulse, version, status, step, silent_seconds, source, last_completed_step, finished_after_it)
 FIELDS(Keys, keys, definitions, headline_key)
 FIELDS(Comparison::Difference, section, key, values)
 FIELDS(Comparison::Metric, key, step, last, best)

@@ -65,7 +65,10 @@ Overview overview_of(store::Store& store, const model::RunView& run, bool with_s
                     .notes = std::move(report.notes)};
   for (const model::Attempt& attempt : run.attempts)
     overview.lifecycle.push_back(describe(attempt, run));
-  if (with_summary) overview.summary = model::summary_of(store, run);
+  if (with_summary) {
+    overview.summary = model::summary_of(store, run);
+    overview.gpu_extremes = model::gpu_extremes_of(store, run);
+  }
   return overview;
 }
 
@@ -81,6 +84,7 @@ Pulse pulse_of(store::Store& store, const model::RunView& run) {
     if (process.role == model::Process::Role::kRank && process.rank == 0 &&
         process.state.last_completed_step != journal::kAbsent) {
       pulse.last_completed_step = process.state.last_completed_step;
+      pulse.finished_after_it = process.status == schema::Status::kFinished;
     }
   }
   pulse.version = fmt::format("{}-{}-{}", run.id, records, name_of(pulse.status));

@@ -5,6 +5,7 @@
 
 #include "diagnosis/report.h"
 #include "model/events.h"
+#include "model/gpu_extremes.h"
 
 namespace stepwatch::api {
 
@@ -51,6 +52,7 @@ struct Overview {
   std::vector<std::string> notes;
   // The last value of each key. It takes long where there are many, so it is given on request.
   std::optional<std::map<std::string, double>> summary;
+  std::vector<model::Extremes> gpu_extremes;  // given with the summary
 };
 
 // Cheap enough to poll. It tells a client when to ask its other questions again.
@@ -61,6 +63,7 @@ struct Pulse {
   std::optional<double> silent_seconds;  // since anything came from a run that has not ended
   std::string source;                    // as in journal::Header, unless the run has gone on since
   std::optional<int64_t> last_completed_step;  // of rank 0
+  bool finished_after_it = false;              // the attempt that completed that step did
 };
 
 struct Keys {

@@ -44,6 +44,14 @@ std::optional<store::RunEntry> resolve(const std::vector<store::RunEntry>& entri
   return found.empty() ? std::nullopt : std::optional(found[0]);
 }
 
+// Agents and standbys outlive their ranks by a moment, and add nothing that would be missed.
+bool is_writing(const model::Process& process) {
+  const bool is_standby = process.role == model::Process::Role::kHelper &&
+                          !process.header.parent_journal.empty() && process.state.key_lists == 0;
+  return process.status == schema::Status::kRunning &&
+         process.role != model::Process::Role::kAgent && !is_standby;
+}
+
 void limit_points(store::Store& store, const model::RunView& run,
                   const std::vector<std::string>& keys, size_t most) {
   if (most == SIZE_MAX) return;
@@ -180,6 +188,9 @@ journal::CheckResult Runs::check(const std::vector<std::string>& runs) {
     with_run(run,
              [&](auto& /*store*/, const model::RunView& view) { folders.push_back(view.folder); });
   take_warnings();
+  if (!fs::is_directory(directory()))
+    fail("there is no run directory {}; choose one with --dir or STEPWATCH_DIR",
+         directory().string());
   if (runs.empty()) folders = list_folder(journal::runs_folder(directory()));
   return journal::check_runs(directory(), folders);
 }
@@ -188,7 +199,7 @@ std::vector<std::string> Runs::remove(const std::vector<std::string>& runs, bool
   std::map<std::string, std::string> names_by_folder;
   for (const std::string& run : runs) {
     with_run(run, [&](auto& /*store*/, const model::RunView& view) {
-      if (!view.latest().end_unix_ns && !force)
+      if (!force && std::ranges::any_of(view.processes, is_writing))
         fail("run '{}' is still running; stop it first, or pass --force", run);
       names_by_folder[view.folder] = full_name(view);
     });

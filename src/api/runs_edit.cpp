@@ -49,7 +49,7 @@ void refuse_if_written_to(const fs::path& directory, const model::RunView& run) 
 
 void add_journal(const fs::path& directory, const std::string& run_folder,
                  const journal::Header& header, const Json& labels) {
-  const fs::path staged = journal::staging_folder(directory);
+  const fs::path staged = journal::staging_folder(directory) / header.id;
   journal::write_whole_journal(staged, header, [&](journal::Writer& writer) {
     writer.append_document({journal::DocumentKind::kLabels, journal::kAboutWriter, journal::kAbsent,
                             header.start_unix_ns},
@@ -58,6 +58,7 @@ void add_journal(const fs::path& directory, const std::string& run_folder,
   });
   const fs::path folder = journal::runs_folder(directory) / run_folder;
   fs::rename(staged / header.folder_name(), folder / header.folder_name());
+  fs::remove(staged);
   sync_folder(folder);
 }
 

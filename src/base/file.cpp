@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <random>
 #include <system_error>
 
@@ -23,7 +24,26 @@ namespace {
   throw std::system_error(errno, std::generic_category(), path.string());
 }
 
+std::atomic<bool> guards_descriptors{false};
+
 }  // namespace
+
+void guard_descriptors() { guards_descriptors = true; }
+
+uint64_t file_behind(int descriptor) {
+  const int saved_errno = errno;
+  struct statx status{};
+  const bool is_open =
+      descriptor >= 0 &&
+      ::statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status) == 0;
+  errno = saved_errno;
+  const uint64_t device = uint64_t{status.stx_dev_major} << 52 | uint64_t{status.stx_dev_minor}
+                                                                     << 40;
+  return is_open ? status.stx_ino ^ device : 0;
+}
+
+Descriptor::Descriptor(int number)
+    : number_(number), file_(guards_descriptors ? file_behind(number) : 0) {}
 
 File::File(fs::path path, int flags)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
@@ -41,7 +61,7 @@ std::optional<File> File::open_existing(const fs::path& path) {
 }
 
 Descriptor::~Descriptor() {
-  if (number_ >= 0) ::close(number_);
+  if (const int number = get(); number >= 0) ::close(number);
 }
 
 size_t File::size() const {
@@ -100,6 +120,21 @@ void AtomicFile::commit() {
   sync_folder(path_.parent_path());
 }
 
+void create_folders_in(const fs::path& root, const fs::path& folder) {
+  if (fs::is_directory(folder)) return;
+  fs::create_directories(root);
+  struct stat of_root{};
+  if (::stat(root.c_str(), &of_root) != 0) throw_errno(root);
+  fs::path path = root;
+  for (const fs::path& part : folder.lexically_relative(root)) {
+    if (!fs::create_directory(path /= part) || (of_root.st_mode & (S_IWGRP | S_IWOTH)) == 0)
+      continue;
+    // Only a member of the group may give it, and some filesystems have no modes.
+    std::ignore = ::chown(path.c_str(), -1, of_root.st_gid);
+    ::chmod(path.c_str(), of_root.st_mode & ALLPERMS);
+  }
+}
+
 void sync_folder(const fs::path& folder) { File(folder, O_RDONLY | O_DIRECTORY).sync(); }
 
 File open_input(const fs::path& path, size_t most_bytes) {
@@ -112,16 +147,15 @@ File open_input(const fs::path& path, size_t most_bytes) {
 
 std::optional<std::string> read_small_file(const fs::path& path) {
   constexpr size_t kLimit = 1 << 20;
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return std::nullopt;
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
   std::string text;
   char buffer[4096];
   ssize_t got = 0;
   while (text.size() < kLimit &&
-         (got = TEMP_FAILURE_RETRY(::read(descriptor, buffer, sizeof buffer))) > 0) {
+         (got = TEMP_FAILURE_RETRY(::read(file.get(), buffer, sizeof buffer))) > 0) {
     text.append(buffer, static_cast<size_t>(got));
   }
-  ::close(descriptor);
   if (got < 0) return std::nullopt;
   return text;
 }
@@ -187,6 +221,11 @@ Filesystem filesystem_of(const fs::path& path) {
     default:
       return Filesystem::kCopyOnWrite;
   }
+}
+
+bool vanishes_with_container(const fs::path& folder) {
+  struct statfs status{};
+  return ::statfs(folder.c_str(), &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 std::optional<fs::path> private_local_folder() {

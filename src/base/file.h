@@ -11,23 +11,36 @@ namespace stepwatch {
 
 namespace fs = std::filesystem;
 
+// A job may close descriptors that it did not open, and the numbers then go to files of its own.
+// From this call on, each new Descriptor remembers its file and lets go of a number that has
+// another.
+void guard_descriptors();
+
+// Tells a descriptor's file from any other. 0 if it is not open. Safe in a signal handler.
+uint64_t file_behind(int descriptor);
+
 // Closes a descriptor, if it is one.
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor() = default;
+  explicit Descriptor(int number);
+  Descriptor(Descriptor&& other) noexcept
+      : number_(std::exchange(other.number_, -1)), file_(other.file_) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
+    std::swap(file_, other.file_);
     return *this;
   }
   ~Descriptor();
 
-  int get() const { return number_; }
+  // -1 if the job has closed it.
+  int get() const { return file_ == 0 || file_ == file_behind(number_) ? number_ : -1; }
   int release() { return std::exchange(number_, -1); }
   explicit operator bool() const { return number_ >= 0; }
 
  private:
-  int number_;
+  int number_ = -1;
+  uint64_t file_ = 0;  // 0 where descriptors are not guarded
 };
 
 // An open file. Failures throw std::system_error naming the path.
@@ -70,6 +83,10 @@ class AtomicFile {
   bool committed_ = false;
 };
 
+// Makes `root` and the folders from there down to `folder`. Where a team may write to `root`, those
+// below it get its group and permissions, whatever the umask.
+void create_folders_in(const fs::path& root, const fs::path& folder);
+
 // Makes the names in the folder outlast a power loss.
 void sync_folder(const fs::path& folder);
 
@@ -96,6 +113,9 @@ enum class Filesystem {
 
 // Of `path`, or of its nearest ancestor that exists.
 Filesystem filesystem_of(const fs::path& path);
+
+// Whether the folder is in an overlay, which is what a container's own files are kept in.
+bool vanishes_with_container(const fs::path& folder);
 
 // A folder on a local disk that is this user's alone, under TMPDIR or /var/tmp. For clusters,
 // where the home folder is on the network too.

@@ -30,15 +30,18 @@ std::optional<ProcessStat> read_process_stat(int pid, const std::string& proc) {
                      .cpu_ticks = field(14) + field(15) + field(16) + field(17),
                      .own_cpu_ticks = field(14) + field(15),
                      .resident_pages = field(24),
-                     .wait_status = static_cast<int>(field(52))};
+                     .wait_status = static_cast<int>(field(52)),
+                     .signals_its_end = field(38) != 0};
 }
 
 ProcessTree read_process_tree() {
   ProcessTree tree;
   for (const std::string& name : list_folder("/proc")) {
     const auto pid = parse_number<int>(name);
-    if (const auto stat = pid ? read_process_stat(*pid) : std::nullopt)
-      tree.emplace(stat->parent_pid, *pid);
+    // A process that hides its end is the agent's foster parent, whose memory is the job's own over
+    // again.
+    const auto stat = pid ? read_process_stat(*pid) : std::nullopt;
+    if (stat && stat->signals_its_end) tree.emplace(stat->parent_pid, *pid);
   }
   return tree;
 }

@@ -38,6 +38,7 @@ struct ProcessStat {
   uint64_t own_cpu_ticks = 0;  // without the children
   uint64_t resident_pages = 0;
   int wait_status = 0;  // once it has exited
+  bool signals_its_end = true;
 
   bool is_stopped() const { return state == 'T' || state == 't'; }
 

@@ -44,6 +44,7 @@ struct Arguments {
   bool full = false;
   bool blamed = false;
   bool no_logs = false;
+  bool takes_free_name = false;
   bool no_mirror = false;
   bool quiet = false;
   api::Edit labels;                 // also those that `run` gives

@@ -203,6 +203,8 @@ int run(int argc, char** argv) {
       });
   runner->add_flag("--no-mirror", arguments.no_mirror,
                    "Do not record the script's arguments, nor what it gives to other trackers");
+  runner->add_flag("--new", arguments.takes_free_name,
+                   "Never resume: take NAME-2 and so on if the name is in use");
   runner->add_flag("--no-logs", arguments.no_logs, "Do not keep the ranks' output");
   runner->add_flag("--quiet", arguments.quiet, "Print neither the opening line nor the verdict");
   // The training command's words must arrive as typed, so the parser leaves them alone.

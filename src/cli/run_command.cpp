@@ -10,11 +10,13 @@
 #include "cli/other_nodes.h"
 #include "cli/replace_process.h"
 #include "cli/verdict.h"
+#include "client/open.h"
 #include "exporters/spec.h"
 #include "importers/python_helper.h"
 #include "journal/layout.h"
 #include "recorder/launch.h"
 #include "recorder/redact.h"
+#include "recorder/run_setup.h"
 #include "schema/variables.h"
 
 namespace stepwatch::cli {
@@ -70,8 +72,41 @@ std::optional<std::string> choose_name(const std::vector<std::string>& command) 
   return recorder::derive_run_name(header).name;
 }
 
+// On a job's other nodes, the first node's ranks may already have opened the run. It cannot have
+// completed a step without them, which tells it from an older one.
+std::string free_name(const std::string& name, bool may_have_begun) {
+  const auto runs = client::open(client::choose_place(std::nullopt, std::nullopt));
+  const std::string project =
+      environment("STEPWATCH_PROJECT").value_or(std::string(journal::kDefaultProject));
+  std::set<std::string> taken;
+  const Table all = runs->portable_sql(
+      "SELECT name, status = ? AND attempts = 1 AND coalesce(step, 0) = 0 FROM runs WHERE project "
+      "= ? AND substr(name, 1, length(?3)) = ?3",
+      {std::string(schema::status::kRunning), project, name});
+  for (const Row& run : all.rows) {
+    if (!may_have_begun || run[1] != integer_cell(1)) taken.insert(std::get<std::string>(run[0]));
+  }
+  std::string candidate = name;
+  for (int number = 2; taken.contains(candidate); ++number)
+    candidate = fmt::format("{}-{}", name, number);
+  return candidate;
+}
+
+// Whether this is one of several `stepwatch run` that start one job.
+bool is_one_of_several(const std::vector<std::string>& command) {
+  const recorder::Placement placement = recorder::placement_from(recorder::launcher_variables());
+  return !launches_whole_job(command) &&
+         (may_span_nodes(command) || placement.world_size.value_or(1) > 1);
+}
+
 void set(std::string_view variable, const std::optional<std::string>& value) {
   if (value) ::setenv(std::string(variable).c_str(), value->c_str(), 1);
+}
+
+// A mount that hangs must not keep the job from starting.
+void refuse_object_store(const fs::path& directory) {
+  if (const std::string objection = recorder::objection_to(directory); !objection.empty())
+    throw Error(objection);
 }
 
 void pass_on_switches(const Arguments& arguments) {
@@ -98,7 +133,7 @@ void pass_on_labels_and_config(const Arguments& arguments) {
     const Json value = parse_json(text);
     config[std::string(key)] = value.is_null() && text != "null" ? Json(text) : value;
   }
-  recorder::redact(config);
+  recorder::redact_settings(config);
   if (!config.is_null()) set(schema::variable::kConfig, to_text(config));
 }
 
@@ -123,6 +158,11 @@ int run_command(api::Reader& /*runs*/, const Arguments& arguments) {
   } else if (!environment("STEPWATCH_RUN") && !environment("RUN_NAME")) {
     set("STEPWATCH_RUN", choose_name(arguments.command));
   }
+  if (const auto name =
+          environment("STEPWATCH_RUN").or_else([] { return environment("RUN_NAME"); });
+      name && arguments.takes_free_name)
+    set("STEPWATCH_RUN", free_name(*name, is_one_of_several(arguments.command)));
+  if (!environment("STEPWATCH_SERVER")) refuse_object_store(*environment("STEPWATCH_DIR"));
   pass_on_switches(arguments);
   pass_on_labels_and_config(arguments);
   reach_other_nodes(arguments.command);

@@ -1,5 +1,6 @@
 #include "api/reader.h"
 #include "base/clock.h"
+#include "base/server_address.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -17,6 +18,12 @@ int list_runs(api::Reader& runs, const Arguments& arguments) {
                                       " FROM runs WHERE ?1 IS NULL OR project = ?1"
                                       " ORDER BY started_at DESC",
                                   {arguments.project ? Cell(*arguments.project) : Cell()});
+  if (table.rows.empty() && !is_server_address(runs.place()) && !fs::is_directory(runs.place())) {
+    fail(
+        "there is no run directory {}. Record a run with stepwatch.init(), or choose another "
+        "directory with --dir or STEPWATCH_DIR",
+        runs.place());
+  }
   if (arguments.json) {
     print_json(table);
     return 0;

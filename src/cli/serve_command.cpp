@@ -27,7 +27,8 @@ int serve(api::Reader& /*runs*/, const Arguments& arguments) {
   server::Listener listener(settings);
   server::Access access(settings, listener.is_loopback());
   const fs::path directory = fs::absolute(journal::run_directory(arguments.dir)).lexically_normal();
-  fs::create_directories(journal::runs_folder(directory));
+  journal::require_ordinary_files(directory);
+  create_folders_in(directory, journal::runs_folder(directory));
   server::Api api({directory, store::store_address(arguments.store)}, settings, std::move(access));
 
   const bool is_any = settings.host == "0.0.0.0" || settings.host == "::";

@@ -89,6 +89,13 @@ void print_attempts(const std::vector<api::AttemptOverview>& attempts) {
   print_section("Lifecycle", table, true);
 }
 
+void print_gpu_extremes(const std::vector<model::Extremes>& all) {
+  Table table{{"key", "min", "on rank", "max", "on rank"}, {}};
+  for (const auto& [key, min, min_rank, max, max_rank] : all)
+    table.rows.push_back({key, min, int64_t{min_rank}, max, int64_t{max_rank}});
+  print_section("GPUs in the last minute", table, true);
+}
+
 std::string describe_event(const model::Event& event) {
   const Json& data = event.data;
   if (event.name == schema::event::kTable && data.contains("rows")) {
@@ -134,6 +141,7 @@ int show_run(api::Reader& runs, const Arguments& arguments) {
                                     : "  `stepwatch diagnose` has the evidence and the cost.");
   print_attempts(run.lifecycle);
   if (run.summary) print_fields("Summary", as_fields(*run.summary));
+  print_gpu_extremes(run.gpu_extremes);
   print_fields("Config", run.config);
   print_fields("Facts", run.facts);
   print_fields("Metadata", run.metadata);

@@ -83,7 +83,9 @@ Lifetime lifetime_of(const model::RunView& run, const model::Attempt& attempt) {
     const model::Process& process = run.processes[i];
     if (process.header.machine.boot_id != lead.header.machine.boot_id) continue;
     life.start_unix_ns = std::min(life.start_unix_ns, process.header.start_unix_ns);
+    // What a server has of a process ends where its agent last got through.
     const bool is_here = process.status == schema::Status::kRunning &&
+                         process.header.destination.empty() &&
                          process.header.machine.shares_pids_with(this_machine());
     life.end_unix_ns =
         std::max(life.end_unix_ns, is_here ? run.read_at_unix_ns : process.end_unix_ns());

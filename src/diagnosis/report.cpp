@@ -141,6 +141,24 @@ void note_gaps(const model::RunView& run, analysis::Diagnosis& found) {
   std::ranges::copy(model::damage_in(run), std::back_inserter(found.notes));
 }
 
+// Jobs on different nodes that send to a server cannot see that they share a name.
+void note_namesakes(const model::RunView& run, analysis::Diagnosis& found) {
+  constexpr int64_t kClockAllowanceNs = 60 * kNanosPerSecond;
+  for (const model::Process& process : run.processes) {
+    if (process.role != model::Process::Role::kRank || process.attempt >= std::ssize(run.attempts))
+      continue;
+    if (process.state.last_completed_unix_ns - kClockAllowanceNs <
+        run.attempts[process.attempt].start_unix_ns)
+      continue;
+    return found.doubt(
+        fmt::format("Attempts {} and {} trained at the same time, so they may be two jobs under "
+                    "one name. The later hides the "
+                    "earlier one's points, which the SQL view all_metrics still has. Give each job "
+                    "a name of its own.",
+                    process.attempt, process.attempt + 1));
+  }
+}
+
 std::string_view verdict_of(const analysis::Diagnosis& found) {
   if (!found.findings.empty()) return schema::verdict::kFindings;
   return found.doubts > 0 ? schema::verdict::kInconclusive : schema::verdict::kHealthy;
@@ -160,6 +178,7 @@ Report diagnose(store::Store& store, const model::RunView& run, const Options& o
   analysis::Diagnosis found = analysis::diagnose(record, speed, thresholds);
   add_evidence_of_code(store, run, record, thresholds, found.findings);
   note_gaps(run, found);
+  note_namesakes(run, found);
   if (const auto& key = settings.loss_key; key && !store.has_key(run.id, *key)) {
     found.notes.push_back(fmt::format("No loss was judged, as the run has no key '{}'{}", *key,
                                       suggest(*key, store.keys(run.id))));

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "exporters/cloud_descriptors.h"
+#include "exporters/cloud_refusals.h"
 #include "exporters/destination.h"
 #include "exporters/google_credentials.h"
 #include "schema/keys.h"
@@ -19,6 +20,7 @@ constexpr int64_t kFurthestWindowsAhead = 60 / kWindowSeconds;
 constexpr size_t kSeriesInARequest = 200;
 constexpr size_t kPointsInARound = 20'000;
 constexpr size_t kMaxTypesOfARun = 500;
+constexpr int kMostTries = 4;  // of a request that only luck can help
 
 int64_t window_of(int64_t unix_ns) { return unix_ns / (kWindowSeconds * kNanosPerSecond); }
 
@@ -76,21 +78,6 @@ class Windows {
   std::map<std::string, int64_t> reached_;
 };
 
-Loss loss_in(const net::Reply& reply, uint64_t points) {
-  Json error = parse_json(reply.body);
-  error =
-      error.contains("error") && error["error"].is_object() ? Json(error["error"]) : Json::object();
-  Loss loss{points, fmt::format("HTTP {} {}", reply.status,
-                                to_text(error.value("message", Json(""))).substr(0, 250))};
-  for (const Json& detail : error.value("details", Json::array())) {
-    if (!detail.contains("totalPointCount")) continue;
-    const double stored = number_in(detail.value("successPointCount", Json())).value_or(0);
-    loss.points -=
-        static_cast<uint64_t>(std::fmin(std::fmax(stored, 0), static_cast<double>(loss.points)));
-  }
-  return loss;
-}
-
 class CloudMonitoring final : public Destination {
  public:
   CloudMonitoring(const Spec& spec, const Context& context)
@@ -146,14 +133,12 @@ class CloudMonitoring final : public Destination {
       credentials_.forget_token();
       reply = post(marks.empty() ? "/timeSeries" : "/metricDescriptors", request.body);
     }
-    if (!reply.ok()) {
-      Loss loss = loss_in(reply, request.points);
-      // Sending again what was partly stored would have that part refused.
-      const bool may_pass =
-          (reply.status == 429 || reply.status == 503) && loss.points == request.points;
-      return {may_pass, std::move(loss), reply.retry_after_seconds};
-    }
-    if (!marks.empty()) fs::create_directories(registered_);
+    const Refusal refusal = reply.ok() ? Refusal{} : refusal_in(reply, request.points);
+    const bool tries_again =
+        refusal.cure == Cure::kWaiting || (refusal.cure == Cure::kLuck && ++tries_ < kMostTries);
+    if (!tries_again) tries_ = 0;
+    if (!reply.ok()) return {tries_again, refusal.loss, reply.retry_after_seconds};
+    if (!marks.empty()) create_folders_in(registered_.parent_path(), registered_);
     for (const std::string_view mark : marks)
       const File created(registered_ / mark, O_WRONLY | O_CREAT);
     return {};
@@ -200,9 +185,10 @@ class CloudMonitoring final : public Destination {
 
   Json time_series(const Json& run, const Series& series, int64_t window, double value) const {
     Json resource{{"type", "global"}, {"labels", {{"project_id", spec_.target}}}};
-    if (const auto location = spec_.option("location")) {
+    // Google limits the active series of each resource, so each rank is one of its own.
+    if (spec_.option("resource") != "global") {
       resource["type"] = "generic_task";
-      resource["labels"].update({{"location", *location},
+      resource["labels"].update({{"location", spec_.option("location").value_or("global")},
                                  {"namespace", run[0]},
                                  {"job", run[1]},
                                  {"task_id", !series.rank.empty()   ? series.rank
@@ -236,6 +222,7 @@ class CloudMonitoring final : public Destination {
   fs::path registered_;
   std::string url_;
   GoogleCredentials credentials_;
+  int tries_ = 0;
   net::HttpClient client_;
 };
 

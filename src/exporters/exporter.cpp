@@ -12,7 +12,7 @@ namespace {
 int64_t first_use_of(const fs::path& state_folder, int64_t start_unix_ns) {
   const fs::path path = state_folder / "since";
   if (const auto saved = parse_number<int64_t>(read_small_file(path).value_or(""))) return *saved;
-  fs::create_directories(state_folder);
+  create_folders_in(state_folder.parent_path().parent_path(), state_folder);
   AtomicFile file(path);
   file.append(std::to_string(start_unix_ns));
   file.commit();
@@ -25,6 +25,10 @@ Exporter::Exporter(Spec spec, Scope scope) : spec_(std::move(spec)), scope_(std:
   const fs::path folder =
       journal::exports_folder(scope_.directory) / (spec_.kind + "-" + digest_of(spec_.target));
   context_ = {folder, scope_.working_directory, first_use_of(folder, scope_.start_unix_ns)};
+  const fs::path leased =
+      scope_.rank ? state_path_of(journal::run_folder_name(scope_.rank->project, scope_.rank->name))
+                  : folder / "server";
+  lease_.emplace(journal::Turns(scope_.directory, leased.string() + ".lease"));
   destination_ = spec_.kind == "gcm"    ? cloud_monitoring(spec_, context_)
                  : spec_.kind == "otlp" ? open_telemetry(spec_)
                                         : alerts(spec_, context_);
@@ -90,6 +94,11 @@ void Exporter::work() {
                !is_last))
       break;
   }
+  try {
+    lease_->give_up();
+  } catch (const std::system_error& error) {
+    logging::debug("the lease is left to expire: {}", error.what());
+  }
   const std::scoped_lock lock(mutex_);
   has_ended_ = true;
   changed_.notify_all();
@@ -144,34 +153,54 @@ bool Exporter::do_round() try {
   return false;
 }
 
+std::optional<std::string> Exporter::host() const {
+  return scope_.rank ? std::optional(scope_.rank->machine.host) : std::nullopt;
+}
+
+fs::path Exporter::state_path_of(const std::string& folder) const {
+  return context_.state_folder / (folder + "." + host().transform(digest_of).value_or("server"));
+}
+
+uint64_t Exporter::count_unsent() const {
+  const int64_t deadline_ns = monotonic_ns() + kNanosPerSecond;
+  const std::string folder = journal::run_folder_name(scope_.rank->project, scope_.rank->name);
+  Outbox outbox(state_path_of(folder));
+  uint64_t points = outbox.points();
+  if (destination_->policy().reports_incidents) return points;
+  Follower(journal::runs_folder(scope_.directory) / folder, spec_, context_.since_unix_ns, host())
+      .read(
+          outbox.state(), [&](const Sample&) { ++points; },
+          [&] { return monotonic_ns() > deadline_ns; });
+  return points;
+}
+
 bool Exporter::export_run(const std::string& folder, const RunStatus* status) {
   constexpr size_t kMaxWaitingRequests = 1000;
   // Other runs get their turn even while this one is behind.
   const int64_t turn_ends_ns = monotonic_ns() + 5 * kNanosPerSecond;
-  const auto host = scope_.rank ? std::optional(scope_.rank->machine.host) : std::nullopt;
-  auto outbox =
-      Outbox::open(context_.state_folder / (folder + "." + (host ? digest_of(*host) : "server")));
-  if (!outbox) return false;
+  if (!lease_->hold()) return false;
+  Outbox outbox(state_path_of(folder));
   Follower& follower = followers_
                            .try_emplace(folder, journal::runs_folder(scope_.directory) / folder,
-                                        spec_, context_.since_unix_ns, host)
+                                        spec_, context_.since_unix_ns, host())
                            .first->second;
   for (bool has_more = true; has_more;) {
-    const bool has_room = empty_outbox(*outbox) || (destination_->policy().prepares_while_down &&
-                                                    outbox->size() < kMaxWaitingRequests);
+    const bool has_room = empty_outbox(outbox) || (destination_->policy().prepares_while_down &&
+                                                   outbox.size() < kMaxWaitingRequests);
     if (!has_room || monotonic_ns() > turn_ends_ns) return false;
-    Prepared prepared = destination_->prepare(follower, status, outbox->state());
+    Prepared prepared = destination_->prepare(follower, status, outbox.state());
+    if (!lease_->hold()) return false;
     has_more = follower.has_more() && !prepared.requests.empty();
-    outbox->fill(std::move(prepared.requests));
+    outbox.fill(std::move(prepared.requests));
     if (prepared.loss.points > 0) note_loss(prepared.loss);
   }
-  return empty_outbox(*outbox) && !follower.may_grow();
+  return empty_outbox(outbox) && !follower.may_grow();
 }
 
 // Returns false if it was stopped first, or must wait before trying again.
 bool Exporter::empty_outbox(Outbox& outbox) {
   constexpr double kLongestWaitSeconds = 600;
-  while (!outbox.empty() && monotonic_ns() >= retry_at_ns_ && pause(0)) {
+  while (!outbox.empty() && monotonic_ns() >= retry_at_ns_ && pause(0) && lease_->hold()) {
     const Request& request = outbox.front();
     Outcome outcome{
         .loss = {request.points, "a request was cut off by a restart, and may not have arrived"}};

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "exporters/incident_watch.h"
 #include "exporters/judge.h"
+#include "exporters/lease.h"
 #include "exporters/outbox.h"
 #include "net/backoff.h"
 
@@ -52,6 +53,10 @@ class Exporter {
   void stop();
   bool await_end(Deadline deadline);
 
+  // The points of this node's run that have not been sent, prepared or not. It reads the journals,
+  // for a second at most. Throws.
+  uint64_t count_unsent() const;
+
  private:
   Exporter(Spec spec, Scope scope);
 
@@ -59,6 +64,8 @@ class Exporter {
   void work();
   std::optional<Statuses> look_at_runs();
   bool do_round();
+  fs::path state_path_of(const std::string& folder) const;
+  std::optional<std::string> host() const;
   bool export_run(const std::string& folder, const RunStatus* status);
   bool empty_outbox(Outbox& outbox);
   void note_loss(const Loss& loss);
@@ -69,6 +76,7 @@ class Exporter {
   const Scope scope_;
   Context context_;
   std::unique_ptr<Destination> destination_;
+  std::optional<Lease> lease_;
   std::optional<IncidentWatch> incidents_;
   std::map<std::string, Follower> followers_;
   std::map<std::string, int64_t>

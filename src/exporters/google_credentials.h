@@ -16,15 +16,28 @@ class GoogleCredentials {
   // Throws Error if no token can be had now.
   std::vector<std::string> headers();
 
-  void forget_token() { expires_ns_ = 0; }
+  void forget_token() { renew_at_ns_ = 0; }
 
  private:
-  std::string sign_token() const;
-  void fetch_token(const net::Call& call);
+  struct Token {
+    std::string text;
+    double seconds;  // for which it is good
+  };
+
+  // `source` is the content of a credentials file. The token is for `service`, a URL.
+  Token token_from(const Json& source, std::string_view service);
+  Token token_of_instance();
+  Token token_of_external_account(const Json& source);
+  std::string subject_token(const Json& place);
+  Token impersonate(const Json& source, const Token& own);
+  Token post_form(const std::string& url, const Json& fields, const Json& client);
+  Json ask(const net::Call& call);
+  static Token token_in(const Json& answer);
 
   Json file_;  // null for the instance's identity
+  fs::path working_directory_;
   std::string token_;
-  int64_t expires_ns_ = 0;
+  int64_t renew_at_ns_ = 0;
   net::HttpClient client_;
 };
 

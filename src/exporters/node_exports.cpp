@@ -37,6 +37,23 @@ std::vector<std::shared_ptr<Exporter>> start_all(const Scope& scope) {
   return started;
 }
 
+// For work that may hang on a mount, and so must own what it uses. A failure gives an empty result.
+template <typename Work>
+auto in_background(Work work) {
+  using Result = std::invoke_result_t<Work>;
+  std::packaged_task<Result()> task([work = std::move(work)] {
+    try {
+      return work();
+    } catch (const std::exception& error) {
+      logging::warning("export: {}", error.what());
+      return Result();
+    }
+  });
+  std::future<Result> result = task.get_future();
+  std::thread(std::move(task)).detach();
+  return result;
+}
+
 class NodeExports final : public agent::Exports {
  public:
   NodeExports(const journal::Header& rank, const fs::path& directory);
@@ -73,9 +90,7 @@ NodeExports::NodeExports(const journal::Header& rank, const fs::path& directory)
               notices->lines.push_back(logging::for_user(level, line));
             }};
   *scope_.exports_run_status = rank.rank.value_or(0) == 0;
-  std::packaged_task<Exporters()> task([scope = scope_] { return start_all(scope); });
-  started_ = task.get_future();
-  std::thread(std::move(task)).detach();
+  started_ = in_background([scope = scope_] { return start_all(scope); });
   // So that even a very short job hears of a mistake.
   started_.wait_for(std::chrono::milliseconds(200));
 }
@@ -93,9 +108,14 @@ void NodeExports::finish(std::chrono::duration<double> timeout) {
   for (const auto& exporter : all) exporter->finish();
   std::vector<Json> shortfalls;
   for (const auto& exporter : all) {
-    exporter->await_end(deadline);
+    const bool has_ended = exporter->await_end(deadline);
     exporter->stop();
-    const Counters counters = exporter->counters();
+    Counters counters = exporter->counters();
+    if (!has_ended) {
+      auto unsent = in_background([exporter] { return exporter->count_unsent(); });
+      if (unsent.wait_for(std::chrono::seconds(2)) == std::future_status::ready)
+        counters.waiting = std::max(counters.waiting, unsent.get());
+    }
     if (counters.lost + counters.waiting == 0 && !counters.is_failing) continue;
     logging::warning("export to {} is incomplete: {} lost, {} unsent ({})",
                      exporter->spec().label(), counters.lost, counters.waiting, counters.reason);
@@ -107,15 +127,13 @@ void NodeExports::finish(std::chrono::duration<double> timeout) {
   }
   if (shortfalls.empty()) return;
   // The agent's own journal has been closed and delivered by now.
-  std::packaged_task<void()> record([scope = scope_, shortfalls] {
+  const auto recorded = in_background([scope = scope_, shortfalls] {
     const auto journal = agent::AgentJournal::open(*scope.rank, scope.directory);
     for (const Json& shortfall : shortfalls)
       journal->event(journal::kAboutHost, journal::kAbsent, schema::event::kExportIncomplete,
                      shortfall);
     journal->close();
   });
-  const auto recorded = record.get_future();
-  std::thread(std::move(record)).detach();
   recorded.wait_for(std::chrono::seconds(2));
 }
 

@@ -1,9 +1,11 @@
 // OTLP/HTTP with protobuf. Every point is sent, as a gauge.
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
+#include <regex>
 
 #include "base/clock.h"
 #include "exporters/destination.h"
+#include "exporters/otlp_settings.h"
 #include "schema/keys.h"
 
 namespace stepwatch::exporters {
@@ -24,7 +26,7 @@ enum : uint32_t { kKey = 1, kValue = 2, kStringValue = 1, kIntValue = 3 };
 enum : uint32_t { kPartialSuccess = 1, kRejectedPoints = 1, kErrorMessage = 2 };
 
 template <typename Value>
-void add_attribute(pbf_writer& parent, uint32_t field, const char* key, const Value& value) {
+void add_attribute(pbf_writer& parent, uint32_t field, const std::string& key, const Value& value) {
   pbf_writer attribute(parent, field);
   attribute.add_string(kKey, key);
   pbf_writer any(attribute, kValue);
@@ -33,6 +35,26 @@ void add_attribute(pbf_writer& parent, uint32_t field, const char* key, const Va
   } else {
     any.add_string(kStringValue, value);
   }
+}
+
+// A name is a letter and up to 254 letters, digits or `_.-/`. A key that is not one is rewritten,
+// and gets a digest that keeps it apart from others.
+std::string metric_name_of(const std::string& key) {
+  constexpr size_t kLongest = 255;
+  constexpr size_t kDigestLength = 6;
+  static const std::regex kRefused(R"([^A-Za-z0-9_./-]+)");
+  std::string name = std::regex_replace(key, kRefused, "_");
+  if (name.empty() || std::isalpha(static_cast<unsigned char>(name[0])) == 0) name = "m_" + name;
+  if (name == key && name.size() <= kLongest) return name;
+  return name.substr(0, kLongest - kDigestLength - 1) + "_" +
+         digest_of(key).substr(0, kDigestLength);
+}
+
+// A unit is up to 63 characters of ASCII.
+std::string unit_of(const std::string& name, const Json& state) {
+  const std::string unit = schema::is_phase_key(name) ? "s" : defined(state, name, "unit");
+  const bool is_ascii = std::ranges::all_of(unit, [](char c) { return c >= ' ' && c <= '~'; });
+  return is_ascii && unit.size() <= 63 ? unit : "";
 }
 
 // One request, of one host's points.
@@ -49,15 +71,16 @@ struct Batch {
   std::map<std::string, std::vector<Point>> metrics{};
   size_t points = 0;
 
-  Request request(const Json& state) const {
+  Request request(const Json& state, std::map<std::string, std::string> attributes) const {
+    if (!host.empty()) attributes["host.name"] = host;
     std::string body;
     {
       pbf_writer message(body);
       pbf_writer of_resource(message, kResourceMetrics);
       {
         pbf_writer resource(of_resource, kResource);
-        add_attribute(resource, kResourceAttributes, "service.name", "stepwatch");
-        if (!host.empty()) add_attribute(resource, kResourceAttributes, "host.name", host);
+        for (const auto& [key, value] : attributes)
+          add_attribute(resource, kResourceAttributes, key, value);
       }
       pbf_writer of_scope(of_resource, kScopeMetrics);
       {
@@ -74,9 +97,9 @@ struct Batch {
   void add_metric(pbf_writer& scope, const std::string& name, const std::vector<Point>& list,
                   const Json& state) const {
     pbf_writer metric(scope, kMetrics);
-    metric.add_string(kName, name);
+    metric.add_string(kName, metric_name_of(name));
     metric.add_string(kDescription, defined(state, name, "description"));
-    metric.add_string(kUnit, schema::is_phase_key(name) ? "s" : defined(state, name, "unit"));
+    metric.add_string(kUnit, unit_of(name, state));
     pbf_writer gauge(metric, kGauge);
     for (const Point& one : list) {
       pbf_writer point(gauge, kDataPoints);
@@ -89,6 +112,41 @@ struct Batch {
     }
   }
 };
+
+// Copies a message of a request, and of its points only those from `first` to before `end`. `path`
+// has the fields that lead down to the points. Returns whether any was copied.
+bool copy_points(protozero::pbf_reader from, pbf_writer& to, std::span<const uint32_t> path,
+                 uint64_t first, uint64_t end, uint64_t& seen) {
+  bool has_any = false;
+  while (from.next()) {
+    const uint32_t field = from.tag();
+    const protozero::data_view value = from.get_view();
+    if (field != path.front()) {
+      to.add_bytes(field, value);
+    } else if (path.size() == 1) {
+      const bool is_wanted = seen >= first && seen < end;
+      if (is_wanted) to.add_bytes(field, value);
+      has_any |= is_wanted;
+      ++seen;
+    } else {
+      pbf_writer inner(to, field);
+      const bool is_wanted =
+          copy_points(protozero::pbf_reader(value), inner, path.subspan(1), first, end, seen);
+      if (!is_wanted) inner.rollback();
+      has_any |= is_wanted;
+    }
+  }
+  return has_any;
+}
+
+std::string part_of(const std::string& request, uint64_t first, uint64_t count) {
+  constexpr uint32_t kPath[] = {kResourceMetrics, kScopeMetrics, kMetrics, kGauge, kDataPoints};
+  std::string part;
+  pbf_writer writer(part);
+  uint64_t seen = 0;
+  copy_points(protozero::pbf_reader(request), writer, kPath, first, first + count, seen);
+  return part;
+}
 
 Loss rejected_in(const std::string& reply) try {
   Loss loss;
@@ -113,17 +171,7 @@ Loss rejected_in(const std::string& reply) try {
 
 class OpenTelemetry final : public Destination {
  public:
-  explicit OpenTelemetry(const Spec& spec) : spec_(spec), url_(spec.target) {
-    url_.erase(url_.find_last_not_of('/') + 1);
-    if (const auto url = net::parse_url(url_); url && url->path == "/") url_ += "/v1/metrics";
-    const std::string given = environment("OTEL_EXPORTER_OTLP_HEADERS").value_or("");
-    for (const std::string_view pair : split(given, ",")) {
-      const size_t equals = pair.find('=');
-      if (equals == pair.npos) fail("export: OTEL_EXPORTER_OTLP_HEADERS is NAME=VALUE,NAME=VALUE");
-      headers_.push_back(fmt::format("{}: {}", trim(pair.substr(0, equals)),
-                                     net::percent_decode(trim(pair.substr(equals + 1)))));
-    }
-  }
+  explicit OpenTelemetry(const Spec& spec) : spec_(spec), settings_(otlp_settings(spec.target)) {}
 
   Policy policy() const override { return {.interval_seconds = 1}; }
 
@@ -136,7 +184,8 @@ class OpenTelemetry final : public Destination {
       batch.metrics[name].push_back(point);
       ++total;
       if (++batch.points == kPointsInARequest)
-        prepared.requests.push_back(std::exchange(batch, origin).request(state));
+        prepared.requests.push_back(
+            std::exchange(batch, origin).request(state, settings_.resource));
     };
     follower.read(
         state,
@@ -156,28 +205,53 @@ class OpenTelemetry final : public Destination {
       add({status->entry.project, status->entry.name, ""}, "stepwatch.goodput",
           {std::nullopt, unix_ns(), *percent});
     for (const auto& [host, batch] : by_host) {
-      if (batch.points > 0) prepared.requests.push_back(batch.request(state));
+      if (batch.points > 0) prepared.requests.push_back(batch.request(state, settings_.resource));
     }
     return prepared;
   }
 
+  // A request that is too large is sent in parts, which halve until they are taken.
   Outcome send(const Request& request) override {
-    const net::Reply reply =
-        client_.send({"POST", url_, headers_, request.body, std::chrono::seconds(10)});
-    if (reply.ok()) {
-      Loss loss = rejected_in(reply.body);
-      return {.loss = {std::min(loss.points, request.points), std::move(loss.reason)}};
+    if (const std::string digest = digest_of(request.body); digest != in_hand_.digest)
+      in_hand_ = {digest};
+    auto& [digest, done, loss] = in_hand_;
+    while (done < request.points) {
+      const uint64_t count = std::min(request.points - done, most_points_);
+      net::Call call = settings_.call;
+      call.body = count == request.points ? request.body : part_of(request.body, done, count);
+      const net::Reply reply = client_.send(call);
+      const Loss refused{count, fmt::format("HTTP {}", reply.status)};
+      if (reply.status == 429 || (reply.status >= 502 && reply.status <= 504))
+        return {true, refused, reply.retry_after_seconds};
+      if (reply.status == 413 && count > 1) {
+        most_points_ = count / 2;
+        continue;
+      }
+      const Loss part = reply.ok() ? rejected_in(reply.body) : refused;
+      if (part.points > 0 || !part.reason.empty())
+        loss = {loss.points + std::min(part.points, count), part.reason};
+      done += count;
+      // Not even one point passes, so size is not the cause.
+      if (reply.status == 413) {
+        loss.points += request.points - std::exchange(done, request.points);
+        most_points_ = kPointsInARequest;
+      }
     }
-    const bool may_pass = reply.status == 429 || (reply.status >= 502 && reply.status <= 504);
-    return {may_pass,
-            {request.points, fmt::format("HTTP {}", reply.status)},
-            reply.retry_after_seconds};
+    return {.loss = std::exchange(in_hand_, {}).loss};
   }
 
  private:
+  // How far a request has got, so that no part is repeated after a wait.
+  struct InHand {
+    std::string digest;
+    uint64_t done = 0;
+    Loss loss{};
+  };
+
   const Spec& spec_;
-  std::string url_;
-  std::vector<std::string> headers_{"Content-Type: application/x-protobuf"};
+  OtlpSettings settings_;
+  uint64_t most_points_ = kPointsInARequest;
+  InHand in_hand_;
   net::HttpClient client_;
 };
 

@@ -1,7 +1,6 @@
 #include "exporters/outbox.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include "base/bytes.h"
 
@@ -24,15 +23,8 @@ std::string contents_of(const File& file) {
 
 }  // namespace
 
-std::optional<Outbox> Outbox::open(const fs::path& path) {
-  File progress(path.string() + ".progress", O_RDWR | O_CREAT);
-  if (::flock(progress.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    return std::nullopt;
-  return Outbox(std::move(progress));
-}
-
-Outbox::Outbox(File progress)
-    : progress_(std::move(progress)),
+Outbox::Outbox(const fs::path& path)
+    : progress_(path.string() + ".progress", O_RDWR | O_CREAT),
       state_path_(fs::path(progress_.path()).replace_extension("state")) {
   if (const auto file = File::open_existing(state_path_)) {
     const Json saved = Json::from_cbor(contents_of(*file), true, /*allow_exceptions=*/false);

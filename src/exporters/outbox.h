@@ -9,8 +9,8 @@ namespace stepwatch::exporters {
 // skipped or sent twice. Failures throw.
 class Outbox {
  public:
-  // Nothing while another process has it.
-  static std::optional<Outbox> open(const fs::path& path);
+  // Only the holder of the destination's lease may change it.
+  explicit Outbox(const fs::path& path);
 
   Json& state() { return state_; }
 
@@ -28,11 +28,9 @@ class Outbox {
   void pop();
 
  private:
-  explicit Outbox(File progress);
-
   void save_progress() const;
 
-  File progress_;  // also the lock
+  File progress_;
   fs::path state_path_;
   Json state_ = Json::object();
   Json saved_state_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "exporters/otlp_settings.h"
 #include "net/url.h"
 #include "schema/keys.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 // Each kind's options.
 const std::map<std::string, std::string_view> kKinds{
-    {"gcm", "keys ignore credentials location endpoint"},
+    {"gcm", "keys ignore credentials location resource endpoint"},
     {"otlp", "keys ignore"},
     {"prometheus", "keys ignore"},
     {"slack", "kinds link"},
@@ -37,6 +38,9 @@ void check_target(const Spec& spec) {
       fail("export: gcm takes a Google Cloud project's id, as in gcm=my-project");
     if (const auto endpoint = spec.option("endpoint"); endpoint && !is_http_url(*endpoint))
       fail("export: gcm's endpoint begins with http:// or https://");
+    if (const auto type = spec.option("resource");
+        type && type != "global" && type != "generic_task")
+      fail("export: gcm's resource is generic_task or global");
   } else if (spec.kind == "prometheus") {
     if (!spec.target.empty())
       fail("export: prometheus takes no address; it reads the server's /metrics");
@@ -72,6 +76,7 @@ Spec parse_spec(std::string_view word) {
       spec.options[name] = name == "kinds" ? spec.options[name] + " " + value : value;
     }
   }
+  if (spec.kind == "otlp" && spec.target.empty()) spec.target = otlp_url_of_environment();
   check_target(spec);
   return spec;
 }

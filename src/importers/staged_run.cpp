@@ -73,7 +73,7 @@ void StagedRun::write_journal(const journal::Header& header,
 
 void StagedRun::publish() {
   sync_folder(staged_);
-  fs::create_directories(folder_.parent_path());
+  create_folders_in(folder_.parent_path().parent_path(), folder_.parent_path());
   std::error_code error;
   fs::rename(staged_, folder_, error);
   // Another import of the same file may have been quicker.

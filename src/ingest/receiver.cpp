@@ -80,7 +80,7 @@ class Receiver {
  private:
   static void announce(const fs::path& journal) {
     if (fs::exists(arriving_marker(journal))) return;
-    fs::create_directories(journal);
+    create_journal_folder(journal);
     const File marker(arriving_marker(journal), O_WRONLY | O_CREAT);
   }
 

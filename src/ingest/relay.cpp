@@ -19,25 +19,30 @@ namespace {
 
 using schema::metadata::time_of;
 
-constexpr size_t kMaxOpenJournals = 256;
+constexpr size_t kMaxRuns = 10'000;
 constexpr size_t kMaxEchoedKeys = 10'000;
 
-// Segments that are plain files. What fails throws.
+// Segments that are plain files. None stays open between updates, so the number of runs is not
+// limited by descriptors. What fails throws.
 class FileSupply final : public journal::SegmentSupply {
  public:
-  explicit FileSupply(fs::path folder) : folder_(std::move(folder)) {
-    fs::create_directories(folder_);
+  FileSupply(const fs::path& directory, fs::path folder) : folder_(std::move(folder)) {
+    create_folders_in(directory, folder_);
   }
 
   const fs::path& folder() const { return folder_; }
-  void sync() const { file_->sync(); }
+
+  void sync_and_close() {
+    if (const auto file = std::exchange(file_, std::nullopt)) file->sync();
+  }
 
   std::unique_ptr<journal::Segment> next() override {
-    file_ = std::make_shared<File>(journal::raw_path(folder_, created_), O_WRONLY | O_CREAT);
+    sync_and_close();
+    file_.emplace(journal::raw_path(folder_, created_), O_WRONLY | O_CREAT);
     for (const fs::path& above :
          {folder_, folder_.parent_path(), folder_.parent_path().parent_path()})
       sync_folder(above);
-    return std::make_unique<FileSegment>(created_++, file_);
+    return std::make_unique<FileSegment>(created_++, *this);
   }
 
   void retire(std::unique_ptr<journal::Segment> segment, size_t /*used_bytes*/) override {
@@ -46,20 +51,21 @@ class FileSupply final : public journal::SegmentSupply {
 
  private:
   struct FileSegment final : journal::Segment {
-    FileSegment(uint32_t number, std::shared_ptr<File> file)
-        : Segment(number), file(std::move(file)) {}
+    FileSegment(uint32_t number, FileSupply& supply) : Segment(number), supply(supply) {}
 
     char* memory() override { return nullptr; }
     bool write(size_t position, std::string_view bytes) override {
-      file->write_at(position, bytes);
+      if (!supply.file_)
+        supply.file_.emplace(journal::raw_path(supply.folder_, number()), O_WRONLY);
+      supply.file_->write_at(position, bytes);
       return true;
     }
 
-    std::shared_ptr<File> file;
+    FileSupply& supply;
   };
 
   fs::path folder_;
-  std::shared_ptr<File> file_;
+  std::optional<File> file_;  // of the latest segment
   uint32_t created_ = 0;
 };
 
@@ -81,8 +87,10 @@ std::string iso_time(int64_t unix_ns) {
                      fmt::gmtime(static_cast<std::time_t>(unix_ns / kNanosPerSecond)));
 }
 
+// mcli reads the status from `extensions`, and decides by it whether to try again.
 Relay::Reply graphql_error(int status, std::string_view message) {
-  return {status, to_text({{"errors", {{{"message", message}}}}})};
+  const Json error{{"message", message}, {"extensions", {{"code", status}}}};
+  return {status, to_text({{"errors", Json::array({error})}})};
 }
 
 }  // namespace
@@ -91,10 +99,9 @@ class Relay::Journal {
  public:
   Journal(const fs::path& directory, journal::Header header)
       : header_(std::move(header)),
-        supply_(journal::journal_path(directory, header_)),
+        supply_(directory, journal::journal_path(directory, header_)),
         writer_(journal::encode(header_), supply_) {}
 
-  const std::string& run() const { return header_.name; }
   bool exists() const { return fs::exists(supply_.folder()); }
   bool has_ended() const { return has_ended_; }
   void close() { writer_.close(); }
@@ -122,7 +129,7 @@ class Relay::Journal {
     latest_.update(update);
     if (finishes)
       has_ended_ = writer_.append(journal::RecordType::kEnd, journal::End{.unix_ns = now});
-    if (writer_.open()) supply_.sync();
+    if (writer_.open()) supply_.sync_and_close();
   }
 
   // Every field that mcli requires of a run.
@@ -185,27 +192,57 @@ class Relay::Journal {
   bool has_ended_ = false;
 };
 
+struct Relay::Run {
+  std::mutex mutex;
+  std::optional<Journal> journal;
+  uint64_t last_use = 0;  // guarded by the relay's mutex
+
+  void close() {
+    if (journal) journal->close();
+    journal.reset();
+  }
+};
+
 Relay::Relay(fs::path directory) : directory_(std::move(directory)) {}
 Relay::~Relay() = default;
 
-Relay::Journal& Relay::journal_for(const std::string& run, const Json& update) {
-  const auto known = std::ranges::find(journals_, run, &Journal::run);
-  if (known != journals_.end()) {
-    journals_.splice(journals_.begin(), journals_, known);
-    if (known->exists() && !(known->has_ended() && begins_training(update))) return *known;
-    known->close();
-    journals_.pop_front();
+std::shared_ptr<Relay::Run> Relay::run_named(const std::string& name) {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Run>& place = runs_[name];
+  if (!place) place = std::make_shared<Run>();
+  std::shared_ptr<Run> run = place;
+  run->last_use = ++uses_;
+  if (runs_.size() <= kMaxRuns) return run;
+  const auto idlest = runs_.extract(
+      std::ranges::min_element(runs_, {}, [](const auto& one) { return one.second->last_use; }));
+  lock.unlock();
+  const std::scoped_lock closing(idlest.mapped()->mutex);
+  idlest.mapped()->close();
+  return run;
+}
+
+Json Relay::write(const std::string& name, const Json& metadata) {
+  const Json update = without_prefixes(metadata);
+  const std::shared_ptr<Run> run = run_named(name);
+  const std::scoped_lock lock(run->mutex);
+  std::optional<Journal>& current = run->journal;
+  try {
+    if (current && (!current->exists() || (current->has_ended() && begins_training(update))))
+      run->close();
+    if (!current) {
+      journal::Header header = journal::new_header(std::string(journal::kDefaultProject), name);
+      header.writer = journal::kRelayWriter;
+      header.attach = true;
+      header.start_unix_ns = unix_ns();
+      current.emplace(directory_, std::move(header));
+    }
+    current->write(update);
+    return current->describe(metadata);
+  } catch (const std::system_error&) {
+    // It may end in half a record, so the next update begins another.
+    current.reset();
+    throw;
   }
-  if (journals_.size() == kMaxOpenJournals) {
-    std::list<Journal> oldest;
-    oldest.splice(oldest.end(), journals_, std::prev(journals_.end()));
-    oldest.front().close();
-  }
-  journal::Header header = journal::new_header(std::string(journal::kDefaultProject), run);
-  header.writer = journal::kRelayWriter;
-  header.attach = true;
-  header.start_unix_ns = unix_ns();
-  return journals_.emplace_front(directory_, std::move(header));
 }
 
 Relay::Reply Relay::respond(const std::string& body) {
@@ -225,17 +262,9 @@ Relay::Reply Relay::respond(const std::string& body) {
     return graphql_error(400,
                          fmt::format("a run's name has 1 to {} bytes", journal::kMaxNameBytes));
 
-  const Json update = without_prefixes(metadata);
-  const std::scoped_lock lock(mutex_);
   try {
-    Journal& journal = journal_for(run, update);
-    journal.write(update);
-    return {
-        200,
-        to_text({{"data", {{"updateRunMetadata", Json::array({journal.describe(metadata)})}}}})};
+    return {200, to_text({{"data", {{"updateRunMetadata", Json::array({write(run, metadata)})}}}})};
   } catch (const std::system_error& error) {
-    // It may end in half a record, so the next update begins another.
-    journals_.remove_if([&](const Journal& journal) { return journal.run() == run; });
     return graphql_error(503, error.what());
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <list>
+#include <map>
+#include <memory>
 #include <mutex>
 
 #include "base/file.h"
@@ -25,12 +26,16 @@ class Relay {
 
  private:
   class Journal;
+  struct Run;
 
-  Journal& journal_for(const std::string& run, const Json& update);
+  std::shared_ptr<Run> run_named(const std::string& name);
+  // Returns the run as mcli wants it described.
+  Json write(const std::string& name, const Json& metadata);
 
   fs::path directory_;
-  std::mutex mutex_;
-  std::list<Journal> journals_;  // the latest used first
+  std::mutex mutex_;  // never held while a disk is waited for; each run has its own
+  std::map<std::string, std::shared_ptr<Run>> runs_;
+  uint64_t uses_ = 0;
 };
 
 }  // namespace stepwatch::ingest

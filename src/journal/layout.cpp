@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "journal/format.h"
 #include "journal/joined.h"
@@ -83,6 +84,43 @@ fs::path journal_path(const fs::path& directory, const Header& header) {
          header.folder_name();
 }
 
+void create_journal_folder(const fs::path& journal) {
+  create_folders_in(journal.parent_path().parent_path().parent_path(), journal.parent_path());
+  // Only its writer has anything to do in it.
+  fs::create_directory(journal);
+}
+
+void require_ordinary_files(const fs::path& directory) {
+  if (filesystem_of(directory) != Filesystem::kNetwork) return;
+  const fs::path first = directory / (".draft-" + random_id());
+  const fs::path second = directory / (".draft-" + random_id());
+  std::error_code failure;
+  try {
+    fs::create_directories(directory);
+    File(first, O_WRONLY | O_CREAT).write_at(0, "12");
+  } catch (const std::system_error&) {
+    return;  // a mount that is away or full may come back
+  }
+  try {
+    const File again(first, O_WRONLY);
+    again.write_at(1, "3");
+    again.sync();
+    fs::rename(first, second);
+  } catch (const std::system_error& error) {
+    failure = error.code();
+  }
+  std::error_code absent;
+  for (const fs::path& path : {first, second}) fs::remove(path, absent);
+  constexpr int kLasting[] = {EPERM, EINVAL, ENOSYS, EOPNOTSUPP, EXDEV};
+  if (std::ranges::contains(kLasting, failure.value())) {
+    fail(
+        "{} cannot hold runs, as its files cannot be changed or renamed ({}). If it is an object "
+        "store's mount, record to a disk or a "
+        "server, and copy runs there once they have ended",
+        directory.string(), failure.message());
+  }
+}
+
 void sync_way_to(const fs::path& journal) {
   const fs::path runs = journal.parent_path().parent_path();
   for (const fs::path& folder : {journal.parent_path(), runs, runs / ".."}) sync_folder(folder);
@@ -116,13 +154,13 @@ std::vector<std::string> list_stack_requests(const fs::path& directory) {
 
 void remove_run(const fs::path& directory, const std::string& run_folder) {
   const fs::path folder = runs_folder(directory) / run_folder;
-  fs::create_directories(directory / "removed");
+  create_folders_in(directory, directory / "removed");
   AtomicFile tombstone(directory / "removed" / fmt::format("{}.{}", run_folder, random_id()));
   tombstone.append(fmt::format("{}\n", fmt::join(list_journals(folder), "\n")));
   tombstone.commit();
 
   // Readers must see the whole run or none of it.
-  fs::create_directories(staging_folder(directory));
+  create_folders_in(directory, staging_folder(directory));
   const fs::path doomed = staging_folder(directory) / random_id();
   std::error_code failure;
   fs::rename(folder, doomed, failure);
@@ -130,7 +168,8 @@ void remove_run(const fs::path& directory, const std::string& run_folder) {
   if (failure && fs::exists(folder)) throw std::system_error(failure, folder);
   fs::remove_all(doomed);
 
-  for (const fs::path& state : export_states_of(directory, run_folder)) fs::remove(state);
+  for (const fs::path& state : export_states_of(directory, run_folder)) fs::remove_all(state);
+  fs::remove_all(claims_folder(directory) / run_folder, failure);
 }
 
 void move_run(const fs::path& directory, const std::string& run_folder,

@@ -4,6 +4,7 @@
 //   removed/<run folder>.<random id>      the journals of a deleted run, one name a line
 //   staging/                              runs being imported or deleted
 //   exports/<destination>/<run folder>.*  how far each exporter has come
+//   claims/<run folder>/<slot>/           which launch last took that name
 //   stacks-<run folder>.<random id>       while a reader waits for that run's stacks
 //   identity                              what a ClickHouse store knows this directory by
 //   index/                                the store, which can be rebuilt
@@ -27,6 +28,7 @@ fs::path run_directory(const std::optional<std::string>& argument);
 
 inline fs::path runs_folder(const fs::path& directory) { return directory / "runs"; }
 inline fs::path exports_folder(const fs::path& directory) { return directory / "exports"; }
+inline fs::path claims_folder(const fs::path& directory) { return directory / "claims"; }
 inline fs::path staging_folder(const fs::path& directory) { return directory / "staging"; }
 
 // A safe excerpt of the name, for people, and a hash of project and name, for identity.
@@ -39,6 +41,13 @@ std::vector<std::string> list_journals(const fs::path& run_folder);
 
 // Where a journal with this header is in a run directory or a spool.
 fs::path journal_path(const fs::path& directory, const Header& header);
+
+// With the folders between it and the run directory.
+void create_journal_folder(const fs::path& journal);
+
+// Throws Error, with what to do, if the directory is on a mount that cannot write into the middle
+// of a file or rename one, as object stores' cannot.
+void require_ordinary_files(const fs::path& directory);
 
 // Syncs each folder between the run directory and the journal's folder, so that the journal can be
 // found after a power loss.

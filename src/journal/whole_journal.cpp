@@ -38,7 +38,8 @@ class MemorySupply final : public SegmentSupply {
 void write_whole_journal(const fs::path& run_folder, const Header& header,
                          const std::function<void(Writer&)>& fill) {
   const fs::path folder = run_folder / header.folder_name();
-  fs::create_directories(folder);
+  create_folders_in(run_folder.parent_path().parent_path(), run_folder);
+  fs::create_directory(folder);
   MemorySupply supply(folder);
   Writer writer(encode(header), supply);
   fill(writer);

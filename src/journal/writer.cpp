@@ -44,6 +44,36 @@ void Writer::close() {
   limit_ = 0;
 }
 
+// A file that is cut, or overwritten by an older copy, loses all from some place up to where the
+// writer then was. So two records tell: the latest, and the one that was the latest last time.
+void Writer::check_segment() {
+  const auto is_there = [&](const Mark& mark) {
+    const auto bytes = segment_->read(mark.position, sizeof mark.frame);
+    return !bytes || *bytes == bytes_of(mark.frame);
+  };
+  if (!segment_ || latest_.position == 0) return;
+  if (is_there(std::exchange(checked_, latest_)) && is_there(latest_)) return;
+  const std::string bytes = segment_->read(0, cursor_).value_or("");
+  const Window left{bytes};
+  uint64_t values = 0;
+  for (auto at = left.find_record(sizeof(Preamble)); at;) {
+    const Record record = *left.record_at(*at);
+    if (record.type == RecordType::kPoints)
+      values += (record.payload.size() - sizeof(PointsHead)) / sizeof(double);
+    if (record.type == RecordType::kDocument) ++values;
+    at = left.find_record(*at + record.framed_size());
+  }
+  destroyed_ += values_ - std::min(values, values_);
+  values_ = values;
+  latest_ = checked_ = {};
+  leave_segment();
+}
+
+uint64_t Writer::take_destroyed() {
+  check_segment();
+  return std::exchange(destroyed_, 0);
+}
+
 bool Writer::write_names(NameList& names, size_t bytes_to_follow) {
   if (!make_room(sizeof(Frame) + names.payload.size() + bytes_to_follow) ||
       !put(RecordType::kNames, names.payload)) {
@@ -58,7 +88,10 @@ bool Writer::begin_segment() {
   // The old segment is kept until there is a new one, so that `append_urgent` always has room.
   std::unique_ptr<Segment> next = supply_.next();
   if (!next) return false;
+  check_segment();
   close();
+  latest_ = checked_ = {};
+  values_ = 0;
   segment_ = std::move(next);
   memory_ = segment_->memory();
   position_base_ = uint64_t{segment_->number()} << 32;
@@ -100,6 +133,8 @@ bool Writer::commit(RecordType type, std::string_view payload) {
       return false;
     }
   }
+  latest_ = {cursor_, std::bit_cast<uint64_t>(frame)};
+  if (checked_.position == 0) checked_ = latest_;
   cursor_ += sizeof frame + payload.size();
   return true;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -28,6 +29,15 @@ class Segment {
   // Where records can be stored directly. If null, they go through `write`.
   virtual char* memory() = 0;
   virtual bool write(size_t position, std::string_view bytes) = 0;
+
+  // What the file holds now, which another program may have cut or overwritten. Nothing for a
+  // segment that no other program can reach.
+  virtual std::optional<std::string> read(size_t /*position*/, size_t /*size*/) {
+    return std::nullopt;
+  }
+  // Whether the file has been deleted, and if so writes its bytes under its name again.
+  virtual bool is_deleted() const { return false; }
+  virtual void put_back(size_t /*size*/) {}
 
  private:
   uint32_t number_;
@@ -74,12 +84,16 @@ class Writer {
     store(1, head.step);
     store(2, head.unix_ns);
     for (size_t i = 0; i < count; ++i) store(3 + i, double{value_of(i)});
-    return commit(RecordType::kPoints, {payload, size});
+    if (!commit(RecordType::kPoints, {payload, size})) return false;
+    values_ += count;
+    return true;
   }
 
   // `json` is kMaxDocumentBytes at most.
   bool append_document(const DocumentHead& head, std::string_view json) {
-    return append_padded(RecordType::kDocument, bytes_of(head), json, ' ');
+    if (!append_padded(RecordType::kDocument, bytes_of(head), json, ' ')) return false;
+    ++values_;
+    return true;
   }
   // The same limit holds for `text`, whose size is filled in.
   bool append_text(RecordType type, TextHead head, std::string_view text) {
@@ -95,6 +109,14 @@ class Writer {
     return segment_ && cursor_ + sizeof(Frame) + sizeof record <= kSegmentBytes &&
            put(type, bytes_of(record));
   }
+
+  // How many values another program has destroyed since the last call, by cutting or overwriting
+  // the segment that they were in. Such a segment is written no further.
+  uint64_t take_destroyed();
+
+  // The next append begins a new segment.
+  void leave_segment() { limit_ = 0; }
+  bool has_left_segment() const { return limit_ == 0; }
 
   // Hands the last segment back to the supply.
   void close();
@@ -121,6 +143,7 @@ class Writer {
   bool append_padded(RecordType type, std::string_view head, std::string_view text, char padding);
   bool write_names(NameList& names, size_t bytes_to_follow);
   bool begin_segment();
+  void check_segment();
   bool put(RecordType type, std::string_view payload);
   bool commit(RecordType type, std::string_view payload);
 
@@ -132,6 +155,16 @@ class Writer {
   size_t limit_ = 0;  // 0 while there is no segment to append to
   uint64_t position_base_ = 0;
   std::string scratch_;
+
+  // A record's frame, and where it was written.
+  struct Mark {
+    size_t position = 0;
+    uint64_t frame = 0;
+  };
+  Mark latest_;
+  Mark checked_;         // the latest at the time of the last check
+  uint64_t values_ = 0;  // in this segment; a document counts as one
+  uint64_t destroyed_ = 0;
 };
 
 }  // namespace stepwatch::journal

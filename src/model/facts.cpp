@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "model/fields.h"
 #include "schema/events.h"
+#include "schema/facts.h"
 
 namespace stepwatch::model {
 namespace {
@@ -27,11 +28,21 @@ void add_from_headers(const RunView& run, Json& facts) {
   if (!hosts.empty()) facts["hosts"] = hosts;
 }
 
+// LLM Foundry hands its facts to any MosaicMLLogger as metadata, so the relay gets them too.
+void add_from_llm_foundry(const Json& metadata, Json& facts) {
+  for (const std::string_view column : schema::kFactColumns) {
+    const std::string name(cut_at(column, ' ').first);
+    const auto value = metadata.find("llmfoundry/" + name);
+    if (value != metadata.end() && facts.value(name, Json()).empty()) facts[name] = *value;
+  }
+}
+
 }  // namespace
 
 Json facts_of(store::Store& store, const RunView& run) {
   Json facts = merged_fields(store, run, journal::DocumentKind::kFacts);
   add_from_headers(run, facts);
+  add_from_llm_foundry(merged_fields(store, run, journal::DocumentKind::kMetadata), facts);
   for (auto process = run.processes.rbegin(); process != run.processes.rend(); ++process) {
     if (process->role != Process::Role::kAgent || facts.contains("gpu_model")) continue;
     for (const store::Event& event : store.events(process->id, schema::event::kGpu)) {

@@ -1,7 +1,5 @@
 #include "net/http_client.h"
 
-// CURLOPT_PROTOCOLS has a successor only from curl 7.85 on.
-#define CURL_DISABLE_DEPRECATION
 #include <curl/curl.h>
 
 #include "base/text.h"
@@ -42,11 +40,13 @@ Reply HttpClient::send(const Call& call) {
   Reply reply;
   char reason[CURL_ERROR_SIZE] = {};
   curl_easy_setopt(curl, CURLOPT_URL, call.url.c_str());
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call.method.c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "stepwatch/" STEPWATCH_VERSION);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  // Otherwise a call that is past its deadline still waits for a name lookup that hangs.
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(call.deadline.count()));
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, append_to_body);
@@ -72,6 +72,13 @@ Reply HttpClient::send(const Call& call) {
   }
   if (const auto authorities = environment("SSL_CERT_FILE"))
     curl_easy_setopt(curl, CURLOPT_CAINFO, authorities->c_str());
+  const auto set_if_given = [&](CURLoption option, const std::string& text) {
+    if (!text.empty()) curl_easy_setopt(curl, option, text.c_str());
+  };
+  set_if_given(CURLOPT_CAINFO, call.certificates.authority);
+  set_if_given(CURLOPT_SSLCERT, call.certificates.own);
+  set_if_given(CURLOPT_SSLKEY, call.certificates.own_key);
+  set_if_given(CURLOPT_USERPWD, call.login);
   if (!environment("no_proxy") && !environment("NO_PROXY"))
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "localhost,127.0.0.1,::1");
 

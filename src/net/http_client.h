@@ -18,6 +18,13 @@ struct FormPart {
   bool is_file = false;
 };
 
+// Paths of PEM files. An empty one is not used.
+struct Certificates {
+  std::string authority{};
+  std::string own{};
+  std::string own_key{};
+};
+
 struct Call {
   std::string method = "GET";
   std::string url;
@@ -26,6 +33,8 @@ struct Call {
   std::chrono::seconds deadline{30};
   std::function<bool()> interrupted{};
   std::vector<FormPart> form{};  // multipart, instead of a body
+  std::string login{};           // "user:password", for HTTP's basic scheme
+  Certificates certificates{};
 };
 
 struct Reply {

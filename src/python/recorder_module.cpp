@@ -231,11 +231,13 @@ PyObject* take_logged_step(PyObject* self, Arguments /*arguments*/) {
   return new_integer(recorder_of(self).take_logged_step());
 }
 
-PyObject* earlier_attempts_last_step(PyObject* self, Arguments /*arguments*/) {
+PyObject* earlier_progress(PyObject* self, Arguments /*arguments*/) {
   const Recorder& recorder = recorder_of(self);
-  std::optional<int64_t> step;
-  without_gil([&] { step = recorder::last_completed_step(recorder.setup()); });
-  return new_integer(step);
+  std::optional<recorder::EarlierProgress> earlier;
+  without_gil([&] { earlier = recorder::earlier_progress(recorder.setup()); });
+  if (!earlier) return none();
+  return Py_BuildValue("LO", static_cast<long long>(earlier->last_completed_step),
+                       earlier->has_finished ? Py_True : Py_False);
 }
 
 PyObject* flight_dump(PyObject* self, Arguments arguments) {
@@ -327,6 +329,10 @@ void with_interpreter_lock(const std::function<void()>& work) {
 
 int small_integer_of(PyObject* object) { return static_cast<int>(integer_of(object).value()); }
 
+PyObject* open_stack_memory(PyObject* /*module*/, Arguments /*arguments*/) {
+  return PyLong_FromLong(recorder::open_stack_memory());
+}
+
 PyObject* set_stack_source(PyObject* /*module*/, Arguments arguments) {
   recorder::set_stack_source(small_integer_of(arguments[0]), small_integer_of(arguments[1]),
                              with_interpreter_lock);
@@ -402,7 +408,7 @@ PyObject* create_module() {
       method<set_microbatch, 2>("_set_microbatch"),
       method<set_latest_step, 1>("_set_latest_step"),
       method<take_logged_step, 0>("_take_logged_step"),
-      method<earlier_attempts_last_step, 0>("_earlier_attempts_last_step"),
+      method<earlier_progress, 0>("_earlier_progress"),
       method<flight_dump, 1>("_flight_dump"),
       method<begin_phase, 4>("_begin_phase"),
       method<end_span, 2>("_end_span"),
@@ -424,6 +430,7 @@ PyObject* create_module() {
       method<record_exception_in_all, 1>("record_exception_in_all"),
       method<end_all, 1>("end_all"),
       method<finish_all, 1>("finish_all"),
+      method<open_stack_memory, 0>("open_stack_memory"),
       method<set_stack_source, 2>("set_stack_source"),
       method<call<recorder::watch_signals>, 0>("watch_signals"),
       method<call<recorder::watch_fatal_signals>, 0>("watch_fatal_signals"),

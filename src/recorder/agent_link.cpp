@@ -54,6 +54,7 @@ void AgentLink::reconnect() {
     Descriptor socket = connect_or_start_agent(address_);
     // If this fails the agent was just leaving, which the next poll sees.
     ::send(socket.get(), handshake_.data(), handshake_.size(), MSG_NOSIGNAL);
+    socket_file_ = file_behind(socket.get());
     socket_ = socket.release();
   } catch (const std::exception& error) {
     given_up_ = true;
@@ -64,18 +65,26 @@ void AgentLink::reconnect() {
   }
 }
 
-void AgentLink::disconnect() { const Descriptor closed(socket_.exchange(-1)); }
+int AgentLink::socket() const {
+  const int number = socket_;
+  return file_behind(number) == socket_file_ ? number : -1;
+}
+
+void AgentLink::disconnect() {
+  const Descriptor closed(socket());
+  socket_ = -1;
+}
 
 AgentLink::Request AgentLink::poll() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || socket_ < 0) return Request::kNone;
   // The packet is only peeked at, as it may be the kDelivered for which a signal handler waits.
   char byte = 0;
-  const ssize_t size = ::recv(socket_, &byte, 1, MSG_DONTWAIT | MSG_PEEK);
+  const ssize_t size = ::recv(socket(), &byte, 1, MSG_DONTWAIT | MSG_PEEK);
   if (size == 0 || (size < 0 && errno != EAGAIN)) reconnect();
   if (size == 1 && (byte == protocol::kFailure || byte == protocol::kNotice)) {
     decltype(failure_) packet{};
-    ::recv(socket_, packet.data(), packet.size() - 1, MSG_DONTWAIT);
+    ::recv(socket(), packet.data(), packet.size() - 1, MSG_DONTWAIT);
     if (byte == protocol::kNotice) return notice(printable(&packet[1])), Request::kNone;
     failure_ = packet;
     notice(fmt::format("warning: this run is not being delivered{}; it is kept in {}", reason(),
@@ -83,12 +92,12 @@ AgentLink::Request AgentLink::poll() {
   }
   if (size != 1 || (byte != protocol::kDumpStack && byte != protocol::kStopForHang))
     return Request::kNone;
-  ::recv(socket_, &byte, 1, MSG_DONTWAIT);
+  ::recv(socket(), &byte, 1, MSG_DONTWAIT);
   return byte == protocol::kDumpStack ? Request::kStack : Request::kStop;
 }
 
 bool AgentLink::ask_and_wait(char request, std::chrono::milliseconds deadline) {
-  const int socket = socket_;
+  const int socket = this->socket();
   if (socket < 0 || !protocol::send_byte(socket, request)) return false;
   const int64_t end_ns = monotonic_ns() + std::chrono::nanoseconds(deadline).count();
   for (int64_t left_ns = 0; (left_ns = end_ns - monotonic_ns()) > 0;) {
@@ -130,7 +139,7 @@ std::string AgentLink::reason() const {
 }
 
 void AgentLink::ask_to_ship_soon() const {
-  if (spooled_) protocol::send_byte(socket_, protocol::kShipSoon);
+  if (spooled_) protocol::send_byte(socket(), protocol::kShipSoon);
 }
 
 void AgentLink::await_delivery_in_handler() {
@@ -143,7 +152,7 @@ void AgentLink::send_crash(std::string_view stacks) const {
   msghdr packet{};
   packet.msg_iov = parts;
   packet.msg_iovlen = std::size(parts);
-  ::sendmsg(socket_, &packet, MSG_NOSIGNAL | MSG_DONTWAIT);
+  ::sendmsg(socket(), &packet, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 void AgentLink::abandon_in_child() { disconnect(); }

@@ -50,6 +50,8 @@ class AgentLink {
  private:
   void reconnect();
   void disconnect();
+  // -1 if there is none, or if the job has closed it.
+  int socket() const;
   bool ask_and_wait(char request, std::chrono::milliseconds deadline);
   std::string reason() const;
 
@@ -58,7 +60,9 @@ class AgentLink {
   const std::string address_;
   const std::string handshake_;
   std::mutex mutex_;
+  // Not a Descriptor, since signal handlers read these.
   std::atomic<int> socket_{-1};
+  std::atomic<uint64_t> socket_file_{0};
   std::array<char, protocol::kMaxTextBytes + 1> failure_{};  // the latest such packet
   int failures_in_a_row_ = 0;
   std::chrono::steady_clock::time_point connected_at_;

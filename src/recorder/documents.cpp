@@ -19,7 +19,6 @@ constexpr size_t kMaxValueBytes = journal::kMaxDocumentBytes - 8 * journal::kMax
 Json parse_object(std::string_view text) {
   Json object = parse_json(text);
   if (!object.is_object()) fail("a value that is not a JSON object, or nests too deep, is ignored");
-  redact(object);
   return object;
 }
 
@@ -42,6 +41,7 @@ size_t drop_last_rows(Json& table) {
 Documents make_fields(std::string_view object, const std::vector<std::string>& ignore_keys) {
   Documents documents;
   Json fields = parse_object(object);
+  redact_settings(fields);
   std::string members;
   const auto flush = [&] {
     if (!members.empty()) documents.texts.push_back("{" + std::exchange(members, "") + "}");
@@ -53,8 +53,7 @@ Documents make_fields(std::string_view object, const std::vector<std::string>& i
       text = to_text(too_large(text.size()));
       ++documents.omitted;
     }
-    const std::string member =
-        to_text(redact_text(key.substr(0, journal::kMaxNameBytes))) + ":" + text;
+    const std::string member = to_text(key.substr(0, journal::kMaxNameBytes)) + ":" + text;
     if (members.size() + member.size() > kMaxValueBytes) flush();
     members += (members.empty() ? "" : ",") + member;
   }
@@ -65,6 +64,7 @@ Documents make_fields(std::string_view object, const std::vector<std::string>& i
 Documents make_event(std::string_view name, std::string_view data, int rank, Author author) {
   Documents documents;
   Json fields = parse_object(data);
+  (name == schema::event::kTable ? redact_table : redact_data)(fields);
   if (name == schema::event::kException) fields.emplace("rank", rank);
   if (name == schema::event::kException && author == Author::kStepwatch &&
       schema::says_out_of_memory(text_field(fields, "class") + ": " +

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <ranges>
 
@@ -53,38 +52,49 @@ std::optional<int64_t> last_step_in(const fs::path& journal) {
 
 }  // namespace
 
-bool finished_before(const journal::Header& header, const fs::path& directory) {
-  const Journals journals = other_journals(header, header.rank.value_or(0), directory);
-  if (journals.empty()) return false;
-  const fs::path& latest = journals.begin()->second;
-  const std::vector<uint32_t> segments = journal::list_segments(latest);
-  if (segments.empty()) return false;
-
-  bool finished = false;
+JournalTail tail_of(const fs::path& journal) {
+  JournalTail tail;
   // The last segment may be a spare that was never begun.
-  journal::Offset offset{segments[segments.size() - std::min<size_t>(segments.size(), 2)], 0};
-  const journal::Handlers handlers{.on_end = [&](const journal::End& end) {
-    finished = end.outcome == journal::Outcome::kFinished;
-  }};
-  journal::read_journal(latest, offset, journal::WriterState::kMayBeAlive,
+  const std::vector<uint32_t> segments = journal::latest_segments(journal);
+  if (segments.empty()) return tail;
+  journal::Offset offset{segments.front(), 0};
+  const journal::Handlers handlers{
+      .on_span_start =
+          [&](const journal::SpanStart& start, const journal::Names*) {
+            tail.was_signalled &= start.kind != journal::SpanKind::kStep;
+          },
+      .on_heartbeat =
+          [&](const journal::Heartbeat& beat) { tail.heartbeat_unix_ns = beat.unix_ns; },
+      .on_signal = [&](const journal::Signal&) { tail.was_signalled = true; },
+      .on_end = [&](const journal::End& end) { tail.outcome = end.outcome; }};
+  journal::read_journal(journal, offset, journal::WriterState::kMayBeAlive,
                         journal::Decoder().visitor(handlers));
-  return finished;
+  return tail;
 }
 
-std::optional<int64_t> last_completed_step(const RunSetup& setup) {
+bool finished_before(const journal::Header& header, const fs::path& directory) {
+  const Journals journals = other_journals(header, header.rank.value_or(0), directory);
+  return !journals.empty() &&
+         tail_of(journals.begin()->second).outcome == journal::Outcome::kFinished;
+}
+
+std::optional<EarlierProgress> earlier_progress(const RunSetup& setup) {
   constexpr std::chrono::seconds kDeadline{2};
   if (setup.disabled) return std::nullopt;
-  const auto answer = std::make_shared<std::atomic<int64_t>>();
+  const auto answer = std::make_shared<EarlierProgress>();
   const auto found = within_deadline(kDeadline, [setup, answer] {
     // What a server already has is for the caller to ask it.
     const fs::path& directory =
         is_server_address(setup.header.destination) ? setup.spool : setup.directory;
     for (const auto& [start, journal] : other_journals(setup.header, 0, directory)) {
-      if (const auto step = last_step_in(journal)) return *answer = *step, true;
+      if (const auto step = last_step_in(journal)) {
+        *answer = {*step, tail_of(journal).outcome == journal::Outcome::kFinished};
+        return true;
+      }
     }
     return false;
   });
-  return found.value_or(false) ? std::optional(answer->load()) : std::nullopt;
+  return found.value_or(false) ? std::optional(*answer) : std::nullopt;
 }
 
 }  // namespace stepwatch::recorder

@@ -1,17 +1,30 @@
-// What a rank can learn of its run's past from the journals that it can see.
+// What a run's other journals say, for a launch that is about to add its own.
 #pragma once
 
-#include <optional>
-
+#include "journal/format.h"
 #include "recorder/run_setup.h"
 
 namespace stepwatch::recorder {
 
-// Whether this rank's latest earlier journal of the run says that it finished.
+// What is in the last segments of a journal.
+struct JournalTail {
+  std::optional<journal::Outcome> outcome;
+  bool was_signalled = false;  // and has begun no step since
+  int64_t heartbeat_unix_ns = 0;
+};
+
+JournalTail tail_of(const fs::path& journal);
+
+// Whether this rank's latest other journal ended normally.
 bool finished_before(const journal::Header& header, const fs::path& directory);
 
-// The last step that rank 0 completed, in the latest attempt where it completed any. Ranks that ask
-// before they finish their own first step get the same answer. Nothing after two seconds.
-std::optional<int64_t> last_completed_step(const RunSetup& setup);
+struct EarlierProgress {
+  int64_t last_completed_step;
+  bool has_finished;
+};
+
+// Of rank 0's latest attempt that completed a step. Nothing if there is none, or if the directory
+// does not answer in time.
+std::optional<EarlierProgress> earlier_progress(const RunSetup& setup);
 
 }  // namespace stepwatch::recorder

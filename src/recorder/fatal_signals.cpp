@@ -6,7 +6,9 @@
 #include <csignal>
 
 #include "recorder/capture/capture.h"
+#include "recorder/guarded_mapping.h"
 #include "recorder/process_hooks.h"
+#include "recorder/signal_chain.h"
 #include "recorder/stack_dump.h"
 
 namespace stepwatch::recorder {
@@ -27,16 +29,7 @@ void handle(int number, siginfo_t* info, void* context) {
     is_reporting = false;
   }
   errno = saved_errno;
-  const struct sigaction& predecessor = predecessors[number];
-  if (predecessor.sa_handler == SIG_DFL) {
-    ::signal(number, SIG_DFL);
-    // A fault comes again when this returns, with its true address for a core dump.
-    if (info == nullptr || info->si_code <= 0) ::raise(number);
-  } else if ((predecessor.sa_flags & SA_SIGINFO) != 0) {
-    predecessor.sa_sigaction(number, info, context);
-  } else {
-    predecessor.sa_handler(number);
-  }
+  pass_on_fault(predecessors[number], number, info, context);
 }
 
 }  // namespace
@@ -53,6 +46,7 @@ void watch_fatal_signals() {
     action.sa_sigaction = handle;
     ::sigaction(number, &action, nullptr);
   }
+  GuardedMapping::stay_first();
 }
 
 }  // namespace stepwatch::recorder

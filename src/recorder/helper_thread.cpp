@@ -14,6 +14,7 @@ void start_helper_thread(const char* name, std::function<void()> work) {
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
+  sigdelset(&all, SIGBUS);  // which GuardedMapping must be able to catch
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
       &previous, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });

@@ -34,8 +34,8 @@ std::map<int, Descriptor> connect_to_workers() {
 }  // namespace
 
 void answer_as_loader_worker() try {
-  // Never closed, as the number may be a file of the program's by the time that it fails.
-  const auto* const listener = new Descriptor(listen_at(address_of(::getpid())));
+  guard_descriptors();
+  const auto listener = std::make_shared<Descriptor>(listen_at(address_of(::getpid())));
   if (!*listener) return;
   start_helper_thread("sw-stacks", [listener] {
     for (pollfd waiting{listener->get(), POLLIN, 0}; ::poll(&waiting, 1, -1) != 0;) {

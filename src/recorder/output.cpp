@@ -34,6 +34,11 @@ void Output::tick() {
   // This runs on the thread that prepares spare segments, so it must never wait for one. If a spare
   // is ready now, that is enough: all that is written here fits in one segment.
   if (!keeper_->may_append_without_waiting()) return;
+  dropped_.unwritable += writer_.take_destroyed();
+  if (keeper_->take_deletion()) {
+    writer_.leave_segment();
+    last_heartbeat_ns_ -= kHeartbeatNs;  // so that the next segment is begun now
+  }
   write_backlog();
   if (dropped_.total() != dropped_as_written_) {
     dropped_.unix_ns = unix_ns();
@@ -47,6 +52,7 @@ void Output::tick() {
 
 void Output::write_end(journal::Outcome outcome, int exit_code) {
   keeper_->retry_now();
+  dropped_.unwritable += writer_.take_destroyed();
   write_backlog();
   dropped_.unwritable += std::exchange(backlog_, {}).size();
   backlog_bytes_ = 0;
@@ -58,6 +64,12 @@ void Output::write_end(journal::Outcome outcome, int exit_code) {
     dropped_as_written_ = dropped_.total();
   }
   write(RecordType::kEnd, journal::End{unix_ns(), outcome, exit_code});
+  // The segment that these records began may have been cut while it was the spare.
+  dropped_.unwritable += writer_.take_destroyed();
+  if (writer_.has_left_segment()) {
+    write(RecordType::kDropped, dropped_);
+    write(RecordType::kEnd, journal::End{unix_ns(), outcome, exit_code});
+  }
 }
 
 void Output::write_signal(int number) {

@@ -12,6 +12,7 @@
 
 #include "recorder/capture/capture.h"
 #include "recorder/recorder.h"
+#include "recorder/signal_chain.h"
 #include "recorder/thread_clocks.h"
 
 namespace stepwatch::recorder {
@@ -52,23 +53,7 @@ bool note_signal(int number, bool is_fatal) {
   return all_noted;
 }
 
-// A program's handler may call the one that it replaced, which can be a wrapper from here. With a
-// single wrapper that would loop for ever, so each wrapped handler gets a wrapper of its own.
-constexpr size_t kWrappers = 16;
-std::array<struct sigaction, kWrappers> predecessors{};
-size_t wrappers_used = 0;
 std::atomic<int> deferrals{0};
-
-void run_wrapper(size_t index, int number, siginfo_t* info, void* context);
-
-template <size_t... Index>
-constexpr auto make_wrappers(std::index_sequence<Index...> /*indexes*/) {
-  return std::array{+[](int number, siginfo_t* info, void* context) {
-    run_wrapper(Index, number, info, context);
-  }...};
-}
-
-constexpr auto kWrapperFunctions = make_wrappers(std::make_index_sequence<kWrappers>{});
 
 void die_of(int number) {
   constexpr int kMaxDeferrals = 100;
@@ -77,44 +62,24 @@ void die_of(int number) {
   if (!note_signal(number, true) && ++deferrals < kMaxDeferrals) return;
   ::signal(number, SIG_DFL);
   ::raise(number);
-  // Still here if the signal is pending until the handler returns, or if this is a container's
-  // first process, which ignores it.
+  // Still here, since the signal is pending until the handler returns.
   detail::deferred_signal = 0;
 }
 
-void run_wrapper(size_t index, int number, siginfo_t* info, void* context) {
+void handle(const Predecessor& predecessor, int number, siginfo_t* info, void* context) {
   const int saved_errno = errno;
-  const struct sigaction& predecessor = predecessors[index];
+  const bool is_default = predecessor.action.sa_handler == SIG_DFL;
+  // The kernel does not let such a signal end a container's first process.
+  if (is_default && ::getpid() == 1) return;
   struct sigaction installed{};
   ::sigaction(number, nullptr, &installed);
-  if (predecessor.sa_handler == SIG_DFL && installed.sa_sigaction == kWrapperFunctions[index]) {
+  if (is_default && installed.sa_sigaction == predecessor.wrapper) {
     die_of(number);
   } else {
     note_signal(number, false);
   }
   errno = saved_errno;
-  if (predecessor.sa_handler == SIG_DFL) return;
-  if ((predecessor.sa_flags & SA_SIGINFO) != 0) {
-    predecessor.sa_sigaction(number, info, context);
-  } else {
-    predecessor.sa_handler(number);
-  }
-}
-
-void watch_signal(int number) {
-  struct sigaction action{};
-  if (::sigaction(number, nullptr, &action) != 0 || action.sa_handler == SIG_IGN ||
-      std::ranges::count(kWrapperFunctions, action.sa_sigaction) > 0) {
-    return;
-  }
-  size_t index = 0;
-  while (index < wrappers_used && predecessors[index].sa_handler != action.sa_handler) ++index;
-  if (index == kWrappers) return;
-  if (index == wrappers_used) predecessors[wrappers_used++] = action;
-  if (action.sa_handler == SIG_DFL) action.sa_flags = SA_RESTART;
-  action.sa_flags |= SA_SIGINFO;
-  action.sa_sigaction = kWrapperFunctions[index];
-  ::sigaction(number, &action, nullptr);
+  if (!is_default) call_handler(predecessor.action, number, info, context);
 }
 
 void before_fork() {
@@ -191,8 +156,7 @@ void report_crash_to_agents(std::string_view stacks) {
 void watch_signals() {
   const std::scoped_lock lock(registry().mutex);
   if (registry().recorders.empty()) return;
-  watch_signal(SIGTERM);
-  watch_signal(SIGINT);
+  for (const int number : {SIGTERM, SIGINT}) SignalChain<handle>::put_first(number);
 }
 
 }  // namespace stepwatch::recorder

@@ -38,6 +38,7 @@ std::string how_to_look(const RunSetup& setup) {
 }  // namespace
 
 std::shared_ptr<Recorder> Recorder::open(const Options& options, std::shared_ptr<Disk> disk) {
+  guard_descriptors();
   auto recorder = std::make_shared<Recorder>(set_up_run(options), options.strict, std::move(disk));
   const RunSetup& setup = recorder->setup_;
   if (setup.disabled) return recorder;
@@ -275,11 +276,11 @@ void Recorder::end(int exit_code) {
 }
 
 void Recorder::write_end(int exit_code) {
-  // People interrupt a notebook's cell and carry on, so an old SIGINT is not the cause.
-  constexpr int64_t kInterruptMemoryNs = 60 * kNanosPerSecond;
+  // People interrupt a notebook's cell and carry on, so an old signal is not the cause. After a
+  // SIGTERM a job may take long to save a checkpoint.
+  const int64_t memory_ns = (signal_ == SIGTERM ? 900 : 60) * kNanosPerSecond;
   Outcome outcome = exit_code == 0 ? Outcome::kFinished : Outcome::kFailed;
-  if (signal_ == SIGTERM ||
-      (signal_ == SIGINT && monotonic_ns() - signal_monotonic_ns_ < kInterruptMemoryNs) ||
+  if ((signal_ != 0 && monotonic_ns() - signal_monotonic_ns_ < memory_ns) ||
       exit_code == 128 + SIGTERM || exit_code == 128 + SIGINT) {
     outcome = Outcome::kTerminated;
   }

@@ -1,236 +1,121 @@
 #include "recorder/redact.h"
 
 #include <algorithm>
-#include <initializer_list>
 
 #include "base/text.h"
+#include "recorder/secrets/in_text.h"
+#include "recorder/secrets/known.h"
+#include "recorder/secrets/looks.h"
 
 namespace stepwatch::recorder {
 namespace {
 
-enum class Secrecy {
-  kNone,
-  kUnlessNumber,  // a number under "token" is a count, and no secret
-  kAlways,
-};
+void redact_under(Json& value, Secrecy secrecy, Setting setting);
 
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
-bool ends_with_any(std::string_view word, std::initializer_list<std::string_view> endings) {
-  return std::ranges::any_of(endings, [&](auto ending) { return word.ends_with(ending); });
-}
-
-bool is_alphanumeric(char c) {
-  return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
-}
-
-bool is_name_character(char c) { return is_alphanumeric(c) || c == '_' || c == '-'; }
-
-// "awsSecretKey", "AWS_SECRET_KEY" and "--aws-secret-key" are the same words.
-std::vector<std::string> words_of(std::string_view name) {
-  std::string spaced;
-  char previous = ' ';
-  for (const char c : name) {
-    if (c >= 'A' && c <= 'Z' && previous >= 'a' && previous <= 'z') spaced += ' ';
-    spaced += is_alphanumeric(c) ? c : ' ';
-    previous = c;
-  }
-  spaced = lower(spaced);
-  const auto words = split(spaced, " ");
-  return {words.begin(), words.end()};
-}
-
-Secrecy secrecy_of(std::string_view name) {
-  std::vector<std::string> words = words_of(name);
-  // "api_key_2" and "token_value" are as secret as what they extend.
-  while (words.size() > 1 && (parse_number<int>(words.back()) ||
-                              is_one_of(words.back(), {"value", "str", "b64", "base"}))) {
-    words.pop_back();
-  }
-  if (words.empty()) return Secrecy::kNone;
-  const std::string& last = words.back();
-  const std::string_view before = words.size() > 1 ? words[words.size() - 2] : std::string_view();
-  if (ends_with_any(
-          last, {"password", "passwords", "passwd", "passphrase", "secret", "secrets", "credential",
-                 "credentials", "apikey", "accesskey", "secretkey", "privatekey"}) ||
-      is_one_of(last, {"authorization", "cookie"}) || (last == "pwd" && words.size() > 1)) {
-    return Secrecy::kAlways;
-  }
-  if (is_one_of(last, {"key", "keys"})) {
-    return is_one_of(before, {"api", "access", "secret", "private", "account", "auth", "license",
-                              "encryption", "signing", "ssh", "subscription", "wandb", "openai"})
-               ? Secrecy::kAlways
-               : Secrecy::kNone;
-  }
-  if (last.ends_with("token")) {
-    const bool of_a_vocabulary = is_one_of(
-        before, {"bos",  "eos",   "eod",   "eot",   "pad",     "unk",    "sep",    "cls",
-                 "mask", "image", "video", "audio", "special", "start",  "end",    "stop",
-                 "per",  "next",  "first", "last",  "prefix",  "suffix", "middle", "padding"});
-    return of_a_vocabulary ? Secrecy::kNone : Secrecy::kUnlessNumber;
-  }
-  const bool is_password = last == "pass" && is_one_of(before, {"db", "user", "smtp", "admin"});
-  return is_password || is_one_of(last, {"auth", "jwt", "pwd"}) ? Secrecy::kUnlessNumber
-                                                                : Secrecy::kNone;
-}
-
-bool hides(Secrecy secrecy, std::string_view value) {
-  constexpr size_t kLongestCount = 15;
-  const bool is_count = value.size() <= kLongestCount &&
-                        value.find_first_not_of("0123456789/") == std::string_view::npos;
-  // Values that are plainly no secret, such as a vocabulary's <think>, or a working directory.
-  const bool is_plain =
-      is_count || (value.starts_with('<') && value.ends_with('>')) || value.starts_with('/');
-  return !value.empty() && value != kRedacted &&
-         (secrecy == Secrecy::kAlways || (secrecy == Secrecy::kUnlessNumber && !is_plain));
-}
-
-bool is_access_token(std::string_view word) {
-  constexpr size_t kShortestToken = 20;
-  constexpr std::string_view kPrefixes[] = {"hf_",   "ghp_",  "gho_",   "ghs_", "github_pat_",
-                                            "xoxb-", "xoxp-", "glpat-", "sk-",  "AKIA",
-                                            "ASIA",  "AIza",  "dapi",   "eyJ"};
-  // Names such as "hf_causal_lm_for_pretraining" have no long unbroken stretch.
-  const auto stretches = split(word, "_-");
-  return word.size() >= kShortestToken &&
-         std::ranges::any_of(kPrefixes, [&](auto prefix) { return word.starts_with(prefix); }) &&
-         std::ranges::any_of(stretches, [](auto stretch) { return stretch.size() >= 16; });
-}
-
-struct Range {
-  size_t first = 0;
-  size_t last = 0;
-};
-
-size_t find_or_end(std::string_view text, std::string_view any_of, size_t from) {
-  return std::min(text.find_first_of(any_of, from), text.size());
-}
-
-// The password of "://user:password@host", or the user if it stands alone, as tokens do.
-Range url_credentials(std::string_view text, size_t authority) {
-  constexpr size_t kLongestAuthority = 2048;
-  text = text.substr(0, authority + kLongestAuthority);
-  std::string_view rest =
-      text.substr(authority, find_or_end(text, " \t\n\"'", authority) - authority);
-  const size_t colon = rest.find(':');
-  // A password may hold an unescaped '/', so a path ends the search only if no password began.
-  const size_t path = find_or_end(rest, "/?#", 0);
-  const bool has_password =
-      colon < path && !parse_number<int>(rest.substr(colon + 1, path - colon - 1));
-  if (!has_password) rest = rest.substr(0, path);
-  size_t at = rest.substr(0, path).rfind('@');
-  if (at == std::string_view::npos) at = rest.find('@');
-  if (at == std::string_view::npos) return {};
-  if (colon < at) return {authority + colon + 1, authority + at};
-  return at >= 16 ? Range{authority, authority + at} : Range{};
-}
-
-// The value that follows a name which ends at `position`: `=v`, `": "v"`, or for a flag ` v`.
-Range value_after(std::string_view text, size_t position, bool space_separates) {
-  const auto skip = [&](std::string_view characters) {
-    position = std::min(text.find_first_not_of(characters, position), text.size());
-  };
-  const size_t name_end = position;
-  skip("\"'");
-  const bool colon_separates = position > name_end || text.substr(position).starts_with(": ");
-  skip(" ");
-  if (position < text.size() &&
-      (text[position] == '=' || (text[position] == ':' && colon_separates))) {
-    ++position;
-    skip(" ");
-  } else if (!space_separates || position == name_end || text.substr(position).starts_with("--")) {
-    return {};
-  }
-  for (const std::string_view scheme : {"basic ", "bearer ", "token "}) {
-    if (lower(text.substr(position, scheme.size())) == scheme) position += scheme.size();
-  }
-  if (position < text.size() && (text[position] == '"' || text[position] == '\'')) {
-    return {position + 1, find_or_end(text, text.substr(position, 1), position + 1)};
-  }
-  return {position, find_or_end(text, " \t\n&;\"'", position)};
-}
-
-// The secret, if any, that the word at [first, last) is or introduces.
-Range secret_at(std::string_view text, size_t first, size_t last) {
-  const std::string_view word = text.substr(first, last - first);
-  if (text.substr(last).starts_with("://")) return url_credentials(text, last + 3);
-  if (is_access_token(word)) return {first, find_or_end(text, " \t\n&;,\"'@/", last)};
-  const bool is_bearer = word == "Bearer" || word == "bearer";
-  const Range value = value_after(text, last, is_bearer || word.starts_with("--"));
-  if (value.first == value.last) return {};
-  const bool is_query_key = first > 0 && (text[first - 1] == '?' || text[first - 1] == '&') &&
-                            (word == "key" || word == "sig" || lower(word).ends_with("signature"));
-  const Secrecy secrecy = is_bearer || is_query_key ? Secrecy::kUnlessNumber : secrecy_of(word);
-  return hides(secrecy, text.substr(value.first, value.last - value.first)) ? value : Range{};
-}
-
-void redact_under(Json& value, Secrecy secrecy) {
-  if (value.is_string()) {
-    const auto& text = value.get_ref<const std::string&>();
-    value = hides(secrecy, text) ? std::string(kRedacted) : redact_text(text);
-  } else if (value.is_number() && secrecy == Secrecy::kAlways) {
-    value = kRedacted;
-  } else if (value.is_array()) {
-    // An array of strings may be a command line, or a name and its value.
-    Secrecy after_flag = Secrecy::kNone;
-    for (Json& item : value) {
-      const std::string word = item.is_string() ? item.get<std::string>() : "";
-      const bool is_flag = word.starts_with("--");
-      redact_under(item, std::max(secrecy, is_flag ? Secrecy::kNone : after_flag));
-      const bool is_name_of_pair = value.size() == 2 && secrecy_of(word) == Secrecy::kAlways &&
-                                   std::ranges::all_of(word, is_name_character);
-      const bool takes_next = word.starts_with('-') && word.find('=') == std::string::npos;
-      after_flag = takes_next || is_name_of_pair ? secrecy_of(word) : Secrecy::kNone;
+// A list of strings may be a command line, or a name and its value.
+void redact_list(Json& list, Secrecy secrecy, Setting setting) {
+  Secrecy of_next = Secrecy::kNone;
+  for (Json& item : list) {
+    const std::string word = item.is_string() ? item.get<std::string>() : "";
+    const bool is_name = word.find_first_of("= \n") == std::string::npos;
+    if (of_next > secrecy && !word.starts_with("--")) {
+      redact_under(item, of_next, Setting::kYes);
+    } else {
+      redact_under(item, secrecy, setting);
     }
-  } else if (value.is_object()) {
-    // As in a Kubernetes environment: {"name": "HF_TOKEN", "value": ...}.
-    const auto name = value.find("name");
-    const Secrecy of_value = name != value.end() && name->is_string()
-                                 ? secrecy_of(name->get<std::string>())
-                                 : Secrecy::kNone;
-    for (auto& [key, item] : value.get_ref<Json::object_t&>()) {
+    of_next = !is_name                   ? Secrecy::kNone
+              : word.starts_with('-')    ? secrecy_of(word, Setting::kYes)
+              : list.size() != 2         ? Secrecy::kNone
+              : setting == Setting::kYes ? secrecy_of(word, Setting::kNo)
+                                         : std::min(secrecy_of(word, setting), Secrecy::kIfMixed);
+  }
+}
+
+void redact_object(Json& object, Secrecy secrecy, Setting setting) {
+  // As in a Kubernetes environment: {"name": "HF_TOKEN", "value": ...}.
+  const Secrecy of_value = secrecy_of(text_field(object, "name"), setting);
+  Json::object_t redacted;
+  for (auto& [key, item] : object.get_ref<Json::object_t&>()) {
+    if (!is_exempt(key)) {
       redact_under(
-          item, std::max({secrecy, secrecy_of(key), key == "value" ? of_value : Secrecy::kNone}));
+          item,
+          std::max({secrecy, secrecy_of(key, setting), key == "value" ? of_value : Secrecy::kNone}),
+          setting);
     }
+    redacted[redact_text(key)] = std::move(item);
   }
+  object = std::move(redacted);
+}
+
+void redact_under(Json& value, Secrecy secrecy, Setting setting) {
+  if (value.is_array()) return redact_list(value, secrecy, setting);
+  if (value.is_object()) return redact_object(value, secrecy, setting);
+  if (value.is_number() && secrecy == Secrecy::kAlways) value = kRedacted;
+  if (!value.is_string()) return;
+  const auto& text = value.get_ref<const std::string&>();
+  if (!is_secret(text, secrecy)) {
+    value = redact_text(text);
+    return;
+  }
+  if (setting == Setting::kYes && secrecy > Secrecy::kIfRandom) remember_secret(text);
+  value = kRedacted;
+}
+
+void redact_twice_if_needed(Json& value, Setting setting) {
+  remember_secrets_of_environment();
+  const size_t known = count_known_secrets();
+  redact_under(value, Secrecy::kNone, setting);
+  // A secret may have stood somewhere with no name, before the place that named it.
+  if (count_known_secrets() > known) redact_under(value, Secrecy::kNone, setting);
 }
 
 }  // namespace
 
 std::string redact_text(std::string_view text) {
-  std::string out;
-  size_t copied = 0;
-  for (size_t first = 0; first < text.size();) {
-    size_t last = first;
-    while (last < text.size() && is_name_character(text[last])) ++last;
-    const Range secret = last > first ? secret_at(text, first, last) : Range{};
-    if (secret.last > secret.first) {
-      out.append(text.substr(copied, secret.first - copied)).append(kRedacted);
-      copied = secret.last;
-    }
-    first = std::max({first + 1, last, secret.last});
-  }
-  return out.append(text.substr(copied));
+  std::string redacted = without_secrets(text);
+  hide_known_secrets(redacted);
+  return redacted;
 }
 
 std::vector<std::string> redact_command(const std::vector<std::string>& words) {
   Json command = words;
   // One word of a command is one value, even if it holds spaces.
   for (size_t i = 0; i < words.size(); ++i) {
-    const size_t equals = words[i].find('=');
-    if (equals == std::string::npos) continue;
-    const std::string name = words[i].substr(0, equals);
-    if (name.find_first_of(" ?\n") == std::string::npos &&
-        hides(secrecy_of(name), std::string_view(words[i]).substr(equals + 1))) {
-      command[i] = name + "=" + std::string(kRedacted);
-    }
+    const auto [name, value] = cut_at(words[i], '=');
+    if (name.find_first_of(" ?\n") != std::string::npos ||
+        !is_secret(value, secrecy_of(name, Setting::kYes)))
+      continue;
+    remember_secret(value);
+    command[i] = fmt::format("{}={}", name, kRedacted);
   }
-  redact(command);
+  redact_settings(command);
   return command;
 }
 
-void redact(Json& value) { redact_under(value, Secrecy::kNone); }
+void redact_settings(Json& settings) { redact_twice_if_needed(settings, Setting::kYes); }
+
+void redact_data(Json& data) { redact_twice_if_needed(data, Setting::kNo); }
+
+void redact_table(Json& table) {
+  const auto has_list = [&](const char* name) {
+    return table.contains(name) && table[name].is_array();
+  };
+  if (!has_list("columns") || !has_list("rows")) return redact_data(table);
+  std::vector<std::optional<Secrecy>> columns;  // nothing for one that is exempt
+  for (const Json& column : table["columns"]) {
+    const std::string name = column.is_string() ? column.get<std::string>() : "";
+    columns.push_back(is_exempt(name) ? std::nullopt
+                                      : std::optional(secrecy_of(name, Setting::kNo)));
+  }
+  Json rows = std::exchange(table["rows"], Json());
+  redact_data(table);
+  for (Json& row : rows) {
+    for (size_t i = 0; Json& cell : row) {
+      const auto secrecy = i < columns.size() ? columns[i++] : Secrecy::kNone;
+      if (secrecy) redact_under(cell, *secrecy, Setting::kNo);
+    }
+  }
+  table["rows"] = std::move(rows);
+}
 
 }  // namespace stepwatch::recorder

@@ -1,4 +1,4 @@
-// Keeps secrets out of everything that is written.
+// Keeps secrets out of everything that is written. docs/recording.md has the rules.
 #pragma once
 
 #include <string>
@@ -9,15 +9,16 @@
 
 namespace stepwatch::recorder {
 
-inline constexpr std::string_view kRedacted = "[redacted]";
-
-// Passwords in URLs, the values in `name=value` and `--name value` where the name is a secret's,
-// and words that have the form of a well-known access token.
 std::string redact_text(std::string_view text);
 
+// These two also remember the secrets that they find, which are then hidden in all later text.
 std::vector<std::string> redact_command(const std::vector<std::string>& words);
+void redact_settings(Json& settings);
 
-// Values under secret keys, and secrets within every string.
-void redact(Json& value);
+// An event's data, in which `token` is a piece of text.
+void redact_data(Json& data);
+
+// A table's cells are judged by their columns' names.
+void redact_table(Json& table);
 
 }  // namespace stepwatch::recorder

@@ -15,6 +15,7 @@
 #include "recorder/earlier_attempts.h"
 #include "recorder/helper_thread.h"
 #include "recorder/launch.h"
+#include "recorder/name_claim.h"
 #include "recorder/redact.h"
 #include "schema/variables.h"
 
@@ -90,6 +91,31 @@ void name_run(const Options& options, RunSetup& setup) {
   }
 }
 
+// With a server, only the jobs of this node can be seen, in its spool.
+void avoid_live_namesake(const fs::path& directory, RunSetup& setup) {
+  constexpr std::chrono::seconds kDeadline{8};
+  journal::Header& header = setup.header;
+  const auto name = std::make_shared<std::string>();
+  if (header.attach || !within_deadline(kDeadline, [=] {
+                          return (*name = claim_name(header, directory)) != header.name;
+                        }).value_or(false))
+    return;
+  if (header.rank.value_or(0) == 0)
+    setup.advice.push_back(fmt::format(
+        "another job is recording as '{}', so this one is the run '{}'", header.name, *name));
+  header.name = *name;
+}
+
+void warn_of_spool_in_container(RunSetup& setup) {
+  if (setup.spool.empty() || environment("STEPWATCH_SPOOL") || setup.header.rank.value_or(0) != 0 ||
+      !vanishes_with_container(setup.spool.parent_path()))
+    return;
+  setup.advice.push_back(
+      fmt::format("the spool {} vanishes with this container, and with it whatever has not been "
+                  "shipped: set STEPWATCH_SPOOL to a folder on a volume",
+                  setup.spool.string()));
+}
+
 // The run directory may be on a mount that hangs, so each look at it has a deadline.
 void survey_directory(RunSetup& setup) {
   constexpr std::chrono::seconds kDeadline{1};
@@ -101,6 +127,11 @@ void survey_directory(RunSetup& setup) {
     setup.spool = chosen_spool().value_or("");
   if (setup.spool / "" == setup.directory / "") setup.spool.clear();
   if (!setup.spool.empty()) header.destination = setup.directory;
+  if (is_local) avoid_live_namesake(setup.directory, setup);
+  if (is_local == false && header.rank.value_or(0) == 0) {
+    if (std::string objection = objection_to(setup.directory); !objection.empty())
+      setup.rejected.push_back(std::move(objection));
+  }
 
   if (is_local && header.rank.value_or(0) == 0 && !header.attach &&
       within_deadline(kDeadline, [header, directory = setup.directory] {
@@ -108,7 +139,7 @@ void survey_directory(RunSetup& setup) {
       }).value_or(false)) {
     setup.advice.push_back(fmt::format(
         "run '{}' had finished; this launch is a new attempt of it and supersedes its points. For "
-        "a separate run, use another name.",
+        "a separate run, use another name or `stepwatch run --new`.",
         header.name));
   }
 }
@@ -122,6 +153,7 @@ bool aim_at_server(const Options& options, RunSetup& setup) {
     setup.spool = chosen_spool().value_or("");
     if (setup.spool.empty()) fail("there is no folder for a spool: set STEPWATCH_SPOOL");
     setup.header.destination = *server;
+    avoid_live_namesake(setup.spool, setup);
     return true;
   } catch (const Error& error) {
     setup.rejected.push_back(fmt::format("the server is not used: {}", error.what()));
@@ -130,6 +162,19 @@ bool aim_at_server(const Options& options, RunSetup& setup) {
 }
 
 }  // namespace
+
+std::string objection_to(const fs::path& directory) {
+  const auto objection = std::make_shared<std::string>();
+  const auto has_one = within_deadline(std::chrono::seconds(1), [=] {
+    try {
+      journal::require_ordinary_files(directory);
+    } catch (const Error& error) {
+      *objection = error.what();
+    }
+    return !objection->empty();
+  });
+  return has_one.value_or(false) ? *objection : "";
+}
 
 std::optional<fs::path> chosen_spool() {
   if (const auto spool = environment("STEPWATCH_SPOOL")) {
@@ -182,6 +227,7 @@ RunSetup set_up_run(const Options& options) {
     setup.rejected.emplace_back("log_interval is ignored: it must be above 0 and at most a day");
   }
   if (!setup.disabled && !aim_at_server(options, setup)) survey_directory(setup);
+  warn_of_spool_in_container(setup);
   return setup;
 }
 

@@ -27,6 +27,9 @@ struct RunSetup {
 // STEPWATCH_SPOOL, or this user's own.
 std::optional<fs::path> chosen_spool();
 
+// Why the directory cannot hold runs. Empty if it can, or if its mount does not say in time.
+std::string objection_to(const fs::path& directory);
+
 RunSetup set_up_run(const Options& options);
 
 // The header for a forked child that goes on using its parent's run.

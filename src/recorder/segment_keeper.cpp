@@ -4,6 +4,7 @@
 
 #include "journal/joined.h"
 #include "journal/layout.h"
+#include "recorder/guarded_mapping.h"
 #include "recorder/helper_thread.h"
 
 namespace stepwatch::recorder {
@@ -54,21 +55,21 @@ std::unique_ptr<journal::Segment> SegmentKeeper::next() {
   if (!spare_) return nullptr;
   const auto now = Clock::now();
   pace_ = now - std::exchange(last_turnover_, now) < kTick ? Pace::kBurst : Pace::kSteady;
-  current_memory_ = spare_->memory();
-  current_number_ = spare_->number();
+  current_ = spare_.get();
+  is_deleted_ = false;
   changed_.notify_all();
   return std::move(spare_);
 }
 
 void SegmentKeeper::retire(std::unique_ptr<journal::Segment> segment, size_t used_bytes) {
   const std::scoped_lock lock(mutex_);
-  if (segment->number() == current_number_) current_memory_ = nullptr;
+  if (segment.get() == current_) current_ = nullptr;
   // The writer has given up a segment with hardly anything in it, so its writes are failing. The
   // next is delayed, or else each record would cost a new file.
   if (segment->memory() == nullptr && used_bytes < journal::kSegmentBytes / 16 && !spare_) {
     failure_ = journal_.string() + ": writes fail";
   }
-  retired_.push_back(std::move(segment));
+  retired_.emplace_back(std::move(segment), used_bytes);
   changed_.notify_all();
 }
 
@@ -86,7 +87,8 @@ bool SegmentKeeper::may_append_without_waiting() const {
 void SegmentKeeper::prefault_ahead(journal::Offset writer) const {
   constexpr size_t kStride = 64 << 10;  // a multiple of every page size
   std::unique_lock lock(mutex_);
-  char* const memory = writer.segment == current_number_ ? current_memory_ : nullptr;
+  char* const memory =
+      current_ != nullptr && writer.segment == current_->number() ? current_->memory() : nullptr;
   lock.unlock();
   const size_t first = writer.byte / kStride * kStride;
   if (memory != nullptr) {
@@ -113,7 +115,10 @@ void SegmentKeeper::reserve_segments(const std::function<void()>& on_tick) {
     if (!spare_ && (failure_.empty() || tick)) reserve_spare(lock);
     unmap_retired(lock);
     if (tick) {
+      const journal::Segment* const current = current_;
       lock.unlock();
+      if (is_in_spool_ && current != nullptr && current->is_deleted()) is_deleted_ = true;
+      GuardedMapping::stay_first();
       attempt(on_tick);
       lock.lock();
       next_tick = Clock::now() + kTick;
@@ -149,8 +154,12 @@ void SegmentKeeper::reserve_spare(std::unique_lock<std::mutex>& lock) {
 void SegmentKeeper::unmap_retired(std::unique_lock<std::mutex>& lock) {
   if (retired_.empty()) return;
   auto retired = std::exchange(retired_, {});
-  const uint32_t last = retired.back()->number();
+  const uint32_t last = retired.back().first->number();
   lock.unlock();
+  // A run that is deleted from its directory is meant to go, but a spool only to be shipped.
+  for (const auto& [segment, used_bytes] : retired) {
+    if (is_in_spool_) attempt([&] { segment->put_back(used_bytes); });
+  }
   retired.clear();
   lock.lock();
   sealable_ = last + 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
@@ -44,6 +45,10 @@ class SegmentKeeper final : public journal::SegmentSupply,
   // is the one that unmaps segments.
   void prefault_ahead(journal::Offset writer) const;
 
+  // Whether the spool has been deleted under the writer, which should then begin a new segment. The
+  // one that it hands back is put back on the disk. Each is reported once.
+  bool take_deletion() { return is_deleted_.exchange(false); }
+
   // Why there is no segment to be had.
   std::string failure() const;
 
@@ -64,9 +69,10 @@ class SegmentKeeper final : public journal::SegmentSupply,
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::unique_ptr<journal::Segment> spare_;
-  std::vector<std::unique_ptr<journal::Segment>> retired_;
-  char* current_memory_ = nullptr;
-  uint32_t current_number_ = 0;
+  std::vector<std::pair<std::unique_ptr<journal::Segment>, size_t>>
+      retired_;  // with the bytes used
+  journal::Segment* current_ = nullptr;
+  std::atomic<bool> is_deleted_{false};
   uint32_t created_ = 0;
   uint32_t sealable_ = 0;  // segments below this number are written no more
   std::chrono::steady_clock::time_point last_turnover_;

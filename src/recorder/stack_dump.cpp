@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -94,6 +95,10 @@ std::optional<std::string> dump_under_lock() {
 }
 
 }  // namespace
+
+int open_stack_memory() {
+  return ::memfd_create("stepwatch-stacks", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
 
 void set_stack_source(int signal, int descriptor, WithInterpreterLock with_lock) {
   ::fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK);

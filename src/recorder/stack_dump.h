@@ -11,6 +11,9 @@ namespace stepwatch::recorder {
 // Calls its argument while no other thread runs Python code. It may wait for ever.
 using WithInterpreterLock = void (*)(const std::function<void()>&);
 
+// A descriptor for `set_stack_source`, or -1.
+int open_stack_memory();
+
 // The present handler of `signal` writes all stacks to `descriptor`. Signal 0 withdraws it.
 void set_stack_source(int signal, int descriptor, WithInterpreterLock with_lock);
 

@@ -7,24 +7,22 @@
 #include <charconv>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 namespace stepwatch::recorder {
 namespace {
 
 class RunQueueClock {
  public:
-  RunQueueClock() = default;
-  RunQueueClock(const RunQueueClock&) = delete;
-  RunQueueClock& operator=(const RunQueueClock&) = delete;
-  ~RunQueueClock() { close(); }
-
   // The file holds: time on a CPU, time waiting for one, time slices.
   int64_t read() {
-    if (descriptor_ == kNotOpened) {
-      descriptor_ = ::open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
-    }
     char text[96];
-    const ssize_t size = descriptor_ < 0 ? 0 : ::pread(descriptor_, text, sizeof text, 0);
+    ssize_t size = is_missing_ ? 0 : ::pread(file_.get(), text, sizeof text, 0);
+    if (size < 0) {  // it is not open yet, or the job has closed it
+      file_ = Descriptor(::open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC));
+      size = ::pread(file_.get(), text, sizeof text, 0);
+      is_missing_ = size < 0;
+    }
     const char* const end = text + std::max<ssize_t>(size, 0);
     const char* const space = std::find(static_cast<const char*>(text), end, ' ');
     int64_t waited_ns = journal::kAbsent;
@@ -32,14 +30,9 @@ class RunQueueClock {
     return waited_ns;
   }
 
-  void close() {
-    if (descriptor_ >= 0) ::close(descriptor_);
-    descriptor_ = kNotOpened;
-  }
-
  private:
-  static constexpr int kNotOpened = -2;
-  int descriptor_ = kNotOpened;
+  Descriptor file_;
+  bool is_missing_ = false;
 };
 
 thread_local RunQueueClock run_queue_clock;
@@ -92,7 +85,7 @@ journal::Durations read_thread_clocks() {
 }
 
 void forget_thread_clocks() {
-  run_queue_clock.close();
+  run_queue_clock = {};
   readings = {};
 }
 

@@ -85,12 +85,12 @@ std::string_view best_by_name(std::string_view name) {
 
 std::optional<std::string> choose_headline_key(const std::vector<std::string>& keys) {
   if (auto loss = choose_loss_key(keys)) return loss;
-  std::optional<std::tuple<bool, size_t, std::string>> best;
+  std::optional<std::tuple<bool, bool, size_t, std::string>> best;
   for (const std::string& name : keys) {
     if (!is_job_key(name) || name == key::kGarbageCollectionSeconds ||
         has_any_word(name, kFactorWords))
       continue;
-    if (std::tuple candidate(best_by_name(name).empty(), name.size(), name);
+    if (std::tuple candidate(!is_loss(name), best_by_name(name).empty(), name.size(), name);
         !best || candidate < *best)
       best = std::move(candidate);
   }

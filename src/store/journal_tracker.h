@@ -17,12 +17,18 @@ class JournalTracker {
 
   std::vector<std::string> run_folders() const;
 
-  // Changes whenever a journal is added to the run or removed. 0 while the folder is so fresh that
-  // a further change could fall within the same tick of the filesystem's clock.
+  // Changes whenever a journal is added to the run or removed, or the run is restored. 0 while the
+  // folder is so fresh that a further change could fall within the same tick of the filesystem's
+  // clock.
   int64_t version_of(const std::string& run_folder) const;
 
   // Sorted, without deleted ones. Nothing if the folder cannot be read.
   std::optional<std::vector<std::string>> journals_of(const std::string& run_folder);
+
+  // Whether the journal holds less than has been indexed of it, as after a restore from an older
+  // copy. `saved_state` is called only if the journal's folder has changed.
+  bool has_gone_back(const std::string& run_folder, const std::string& journal,
+                     const std::function<std::string()>& saved_state) const;
 
   enum class Reached {
     kPause,   // there is more to read

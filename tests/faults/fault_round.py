@@ -59,6 +59,7 @@ class Round:
         # Of each rank's points, how many must survive, once a fault has excused the rest.
         self.owed = None
         self.node_lost_power = False
+        self.was_tampered_with = False
         self.longest_call_seconds = 0
 
     def spawn(self, *command, env, **options):
@@ -108,7 +109,7 @@ class Round:
     def start_ranks(self):
         for number in range(2):
             ledger = self.folder / f"ledger{number}"
-            ledger.write_bytes(bytes(24))
+            ledger.write_bytes(bytes(32))
             self.ledgers.append(rank.open_ledger(ledger))
             command = (sys.executable, rank.__file__, ledger, number, STEPS, self.keys)
             self.ranks.append(self.spawn(*command, env=self.job_env, stdin=subprocess.PIPE))
@@ -151,6 +152,41 @@ class Round:
     def break_disk(self):
         self.fail_disk(errno.EIO)
 
+    def close_descriptors(self):
+        self.rng.choice(self.ledgers)[rank.MUST_CLOSE_DESCRIPTORS] = 1
+
+    def raw_segments(self):
+        return list(self.node.path.glob("runs/*/rank*/*.raw"))
+
+    def tamper(self):
+        """What another program has destroyed is owed no more, but must be counted."""
+        self.owed = [0, 0]
+        self.was_tampered_with = True
+
+    def cut_segment(self):
+        self.tamper()
+        for segment in self.raw_segments():
+            with contextlib.suppress(FileNotFoundError):
+                os.truncate(
+                    segment, min(segment.stat().st_size, self.rng.choice((0, 4096, 70_000)))
+                )
+
+    def restore_directory(self):
+        self.tamper()
+        copies = {}
+        for segment in self.raw_segments():
+            with contextlib.suppress(FileNotFoundError):
+                copies[segment] = segment.read_bytes()
+        time.sleep(self.rng.uniform(0, 0.1))
+        for segment, content in copies.items():
+            with contextlib.suppress(FileNotFoundError), segment.open("r+b") as file:
+                file.truncate(0)
+                file.write(content)
+
+    def delete_spool(self):
+        self.tamper()
+        shutil.rmtree(self.node.path / "runs", ignore_errors=True)
+
     def cut_servers_power(self):
         self.stop_server()
         self.home.lose_power(self.rng)
@@ -188,7 +224,7 @@ class Round:
 
     def strike_at_random(self, count):
         faults = [self.kill_rank, self.kill_agent, self.kill_indexer, self.fill_disk]
-        faults += [self.break_disk]
+        faults += [self.break_disk, self.close_descriptors]
         if self.server:
             faults += [self.kill_server, self.freeze_server, self.cut_connections]
             faults += [self.cut_servers_power]
@@ -199,6 +235,14 @@ class Round:
                 time.sleep(self.rng.uniform(0, 0.2))
                 self.recover()
 
+    def strike_by_tampering(self):
+        """Alone, since the disks' record of what was synced does not know of it."""
+        time.sleep(self.rng.uniform(0, 0.6))
+        if self.route == "direct":
+            self.strike(self.cut_segment, self.restore_directory)
+        else:
+            self.strike(self.cut_segment, self.delete_spool)
+
     def has_trained(self):
         pairs = zip(self.ranks, self.returned(), strict=True)
         return all(process.poll() is not None or count == STEPS for process, count in pairs)
@@ -207,7 +251,10 @@ class Round:
         if self.route == "server":
             self.start_server()
         self.start_ranks()
-        self.strike_at_random(self.rng.randint(1, 6))
+        if self.rng.random() < 0.15:
+            self.strike_by_tampering()
+        else:
+            self.strike_at_random(self.rng.randint(1, 6))
         until(self.has_trained, "training, with the faults in place,")
         self.recover()
         for process in self.ranks:
@@ -220,7 +267,7 @@ class Round:
         until(lambda: not self.agents(), "the agent's leaving")
         if self.route != "direct":
             self.ask("sync", env=self.job_env)
-        if self.route != "spool" and self.rng.random() < 0.5:
+        if self.route != "spool" and not self.was_tampered_with and self.rng.random() < 0.5:
             self.strike(self.cut_servers_power if self.server else self.cut_nodes_power)
         if self.server:
             self.stop_server()
@@ -231,7 +278,7 @@ class Round:
         indexed = self.ask("sql", POINTS)
         shutil.rmtree(self.home.path / "index", ignore_errors=True)
         rebuilt = self.ask("sql", POINTS)
-        if not self.node_lost_power:
+        if not self.node_lost_power and not self.was_tampered_with:
             assert indexed == rebuilt, "the index differs from the journals"
             self.ask("check")
         for rows in (indexed, rebuilt):

@@ -1,12 +1,13 @@
 """A rank that keeps count, in a file that outlives it, of the calls that have returned."""
 
 import mmap
+import os
 import sys
 import time
 
 import stepwatch
 
-RETURNED, LONGEST_CALL_NS, HAS_FINISHED = range(3)
+RETURNED, LONGEST_CALL_NS, HAS_FINISHED, MUST_CLOSE_DESCRIPTORS = range(4)
 
 
 def open_ledger(path):
@@ -14,10 +15,19 @@ def open_ledger(path):
         return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
 
+def replace_descriptors():
+    """Returns the files that have taken the numbers."""
+    os.closerange(3, 1024)
+    return [os.open("/dev/null", os.O_RDWR) for _ in range(600)]
+
+
 def main(ledger, rank, steps, keys):
     run = stepwatch.init("r", rank=rank, world_size=2, log_interval=0.1)
     row = {"x": 0, **{f"key{index}": index for index in range(1, keys)}}
+    own_files = []
     for step in range(steps):
+        if ledger[MUST_CLOSE_DESCRIPTORS] and not own_files:
+            own_files = replace_descriptors()
         row["x"] = 2 * step + rank
         start = time.monotonic_ns()
         run.log(row, step)
@@ -27,6 +37,7 @@ def main(ledger, rank, steps, keys):
             time.sleep(0.01)
     sys.stdin.read()
     run.finish()
+    assert all(os.readlink(f"/proc/self/fd/{number}") == "/dev/null" for number in own_files)
     ledger[HAS_FINISHED] = 1
 
 

@@ -22,14 +22,6 @@ namespace {
 
 using journal::Frame;
 
-template <typename Work>
-void allow_refusal(const Work& work) {
-  try {
-    work();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-  }
-}
-
 // Checksums would stop nearly every mutation at the door.
 std::string with_valid_frames(std::string bytes) {
   for (size_t at = sizeof(journal::Preamble); at + sizeof(Frame) <= bytes.size();) {
@@ -146,10 +138,10 @@ void fuzz_event_file(std::string_view bytes) {
 
 const std::map<std::string, void (*)(std::string_view)>& fuzz_targets() {
   static const std::map<std::string, void (*)(std::string_view)> kTargets{
-      {"journal", fuzz_journal},
-      {"run", fuzz_run},
-      {"ingest", fuzz_ingest},
-      {"event_file", fuzz_event_file}};
+      {"journal", fuzz_journal}, {"run", fuzz_run},
+      {"ingest", fuzz_ingest},   {"event_file", fuzz_event_file},
+      {"wandb", fuzz_wandb},     {"import", fuzz_import},
+      {"text", fuzz_text}};
   return kTargets;
 }
 

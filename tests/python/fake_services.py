@@ -18,7 +18,7 @@ from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
 
 
 class Service:
-    """`faults` are statuses with which to answer the next requests; None lets one through."""
+    """`faults` answer the next requests: a status, or one with a reply. None lets one through."""
 
     def __init__(self):
         self.faults = []
@@ -33,9 +33,9 @@ class Service:
                 with service.lock:
                     fault = service.faults.pop(0) if service.faults else None
                     service.refusals += bool(fault)
-                    status, reply = (
-                        (fault, b"{}") if fault else service.answer(self.path, self.headers, body)
-                    )
+                    if isinstance(fault, int):
+                        fault = (fault, b"{}")
+                    status, reply = fault or service.answer(self.path, self.headers, body)
                 self.send_response(status)
                 if fault and service.retry_after:
                     self.send_header("Retry-After", service.retry_after)
@@ -70,19 +70,27 @@ class Webhook(Service):
 
 
 class Collector(Service):
-    def __init__(self):
+    NAME = re.compile(r"[A-Za-z][A-Za-z0-9_./-]{0,254}")
+
+    def __init__(self, path="/v1/metrics", most_bytes=20 << 20):
         super().__init__()
+        self.path = path
+        self.most_bytes = most_bytes
         self.points = defaultdict(list)
         self.metrics = {}
         self.rejects = 0
 
     def answer(self, path, headers, body):
-        assert (path, headers["Content-Type"]) == ("/v1/metrics", "application/x-protobuf")
+        assert (path, headers["Content-Type"]) == (self.path, "application/x-protobuf")
+        if len(body) > self.most_bytes:
+            return 413, b""
         self.headers = headers
         for resource in metrics_service_pb2.ExportMetricsServiceRequest.FromString(
             body
         ).resource_metrics:
+            self.resource = {a.key: a.value.string_value for a in resource.resource.attributes}
             for metric in resource.scope_metrics[0].metrics:
+                assert self.NAME.fullmatch(metric.name), metric.name
                 self.metrics[metric.name] = metric
                 for point in metric.gauge.data_points:
                     labels = {
@@ -97,6 +105,22 @@ class Collector(Service):
             reply.partial_success.rejected_data_points, self.rejects = self.rejects, 0
             reply.partial_success.error_message = "too old"
         return 200, reply.SerializeToString()
+
+
+def google_error(status, message, **more):
+    return status, {"error": {"code": status, "message": message, **more}}
+
+
+RATE_QUOTA = google_error(
+    429,
+    "Quota exceeded for quota metric 'Time series ingestion requests' and limit 'Time series "
+    "ingestion requests per minute' of service 'monitoring.googleapis.com'",
+)
+SERIES_QUOTA = google_error(429, "Monitored resource has too many time series (custom metrics).")
+DESCRIPTOR_QUOTA = google_error(429, "Your metric descriptor quota has been exhausted")
+CONCURRENT_EDITS = google_error(409, "Too many concurrent edits to the project configuration.")
+OTHER_KIND = google_error(409, "The metric exists with another kind")
+INTERNAL = google_error(500, "Internal error encountered. Please retry after a few seconds.")
 
 
 class CloudMonitoring(Service):
@@ -115,6 +139,8 @@ class CloudMonitoring(Service):
         self.series = defaultdict(list)
         self.rejected = []
         self.unwelcome = None
+        self.resources = set()
+        self.exchanges = []
 
     def service_account(self):
         pem = self.key.private_bytes(
@@ -138,6 +164,38 @@ class CloudMonitoring(Service):
             "token_uri": f"{self.url}/token",
         }
 
+    def impersonated(self, source):
+        return {
+            "type": "impersonated_service_account",
+            "service_account_impersonation_url": self.impersonation_url(),
+            "source_credentials": source,
+        }
+
+    def impersonation_url(self):
+        return f"{self.url}/v1/projects/-/serviceAccounts/b@p.example:generateAccessToken"
+
+    def external(self, source, **more):
+        return {
+            "type": "external_account",
+            "audience": "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/w/providers/p",
+            "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+            "token_url": f"{self.url}/v1/exchange",
+            "credential_source": source,
+            **more,
+        }
+
+    def answer_about_identity(self, path, headers, body):
+        if path == "/subject":
+            return (200, {"id": "outside"}) if headers["Metadata"] == "True" else (400, {})
+        if path == "/v1/exchange":
+            self.exchanges.append(urllib.parse.parse_qs(body.decode()))
+            is_known = self.exchanges[-1]["subject_token"] == ["outside"]
+            return (200, {"access_token": "granted", "expires_in": 3599}) if is_known else (400, {})
+        self.check_token(headers["Authorization"][7:], "https://iamcredentials.googleapis.com/")
+        assert json.loads(body)["scope"] == ["https://www.googleapis.com/auth/monitoring.write"]
+        self.exchanges.append("impersonation")
+        return 200, {"accessToken": "granted", "expireTime": "2100-01-01T00:00:00Z"}
+
     def values(self, name, **labels):
         wanted = {"type": f"custom.googleapis.com/stepwatch/{name}", **labels}.items()
         with self.lock:
@@ -156,6 +214,8 @@ class CloudMonitoring(Service):
                 form["refresh_token"],
             ) == (["s&"], ["1//r"])
             return (200, {"access_token": "granted", "expires_in": 3599}) if is_known else (400, {})
+        if not path.startswith("/v3/"):
+            return self.answer_about_identity(path, headers, body)
         try:
             self.check_token(headers["Authorization"].removeprefix("Bearer "))
             return {
@@ -166,13 +226,13 @@ class CloudMonitoring(Service):
             self.rejected.append(repr(error))
             return 400, {"error": {"code": 400, "message": repr(error)}}
 
-    def check_token(self, token):
+    def check_token(self, token, audience="https://monitoring.googleapis.com/"):
         if token != "granted":
             claims = jwt.decode(
                 token,
                 self.key.public_key(),
                 ["RS256"],
-                audience="https://monitoring.googleapis.com/",
+                audience=audience,
             )
             assert claims["iss"] == claims["sub"] == "a@p.example"
             assert (claims["exp"] - claims["iat"], jwt.get_unverified_header(token)["kid"]) == (
@@ -210,6 +270,7 @@ class CloudMonitoring(Service):
             assert set(one.metric.labels) <= {label.key for label in descriptor.labels}
             assert all(len(value) <= 1024 for value in one.metric.labels.values())
             assert (one.resource.type, set(one.resource.labels)) in self.RESOURCES
+            self.resources.add((one.resource.type, one.resource.labels.get("task_id")))
             assert not point.interval.HasField("start_time")
             assert -24 * 3600 < end - time.time() < 300
             assert not self.series[key] or end >= self.series[key][-1][0] + 5, key

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from fake_services import CloudMonitoring, Collector, Webhook
+from fake_services import RATE_QUOTA, CloudMonitoring, Collector, Webhook
 
 STEERED_JOB = """
     import multiprocessing
@@ -82,7 +82,7 @@ def scrape(server):
 
 
 def test_a_live_job_reaches_cloud_monitoring_through_429s_503s_and_restarts(work, cloud, job):
-    cloud.faults += [503, None, 429, *[None] * 7, 429, 503]
+    cloud.faults += [503, None, RATE_QUOTA, *[None] * 7, RATE_QUOTA, 503]
     server = work.serve("--export", f"{cloud.spec},credentials=key.json,location=us-central1")
     assert "monitoring/dashboards?project=p" in server.process.stderr.readline()
     training = job(env=work.node(server))

@@ -62,6 +62,17 @@ def test_each_rank_gets_its_own_gpu(work, gpus, visible, uuids):
     )
 
 
+def test_the_gpus_extremes_are_in_show_and_in_the_documented_query(work, gpus, root):
+    ranks = start_training(work, 3, "2,3,1")
+    work.until(lambda: all(len(samples(work, "gpu_temperature_C", rank)) > 1 for rank in range(3)))
+    finish(work, ranks)
+    assert re.search(r"gpu_temperature_C +61 +2 +63 +1\n", work.cli("show", "r").stdout)
+    [query] = re.findall(
+        r"```sql\n(.*?)```", (root / "docs/frameworks/composer.md").read_text(), re.S
+    )
+    assert ("system/gpu_temperature_C", 61, 2, 63, 1) in work.rows(query.replace("my-job", "r"))
+
+
 def test_the_uuid_that_a_rank_records_outranks_its_variables(work, gpus):
     job = TRAINING.replace('init("r")', 'init("r"); run._log_layout(gpu_uuid="c2")')
     ranks = work.start_ranks(job, 1, env={"CUDA_VISIBLE_DEVICES": "0"}, stdin=subprocess.PIPE)

@@ -101,6 +101,32 @@ def test_composer_keeps_all_that_the_original_logger_sends(work, limits):
     )
 
 
+@pytest.mark.composer
+@pytest.mark.parametrize(
+    ("action", "exit_code", "loaded_from"),
+    [
+        ("trainer(**options).eval()", 0, None),
+        ("trainer(**options, load_path='gone.pt')", 1, "local"),
+    ],
+)
+def test_a_composer_job_that_never_fits_has_its_facts(work, action, exit_code, loaded_from):
+    job = f"""
+        import stepwatch.composer
+        options = dict(loggers=[stepwatch.composer.StepwatchLogger(name="r")], max_duration="1ep")
+        {action}
+    """
+    work.python(COMPOSER + job, exit_code=exit_code)
+    assert (
+        facts(work).items()
+        >= {
+            "framework": "composer",
+            "precision": "fp32",
+            "algorithms": '["LabelSmoothing"]',
+            "load_location": loaded_from,
+        }.items()
+    )
+
+
 LIGHTNING = """
         import sys, time, torch, lightning
         from torch.utils.data import DataLoader

@@ -37,7 +37,7 @@ TEST(Redact, HidesValuesUnderSecretKeys) {
   Json config = parse_json(R"({"db": {"password": 1234, "user": "me"}, "secrets": {"a": ["x"]},
     "token": "abc", "max_tokens": 7, "pad_token": "<pad>", "use_auth_token": true, "api_key": null,
     "argv": ["--token", "abc", "next"]})");
-  redact(config);
+  redact_settings(config);
   EXPECT_EQ(config, parse_json(R"({"db": {"password": "[redacted]", "user": "me"},
     "secrets": {"a": ["[redacted]"]}, "token": "[redacted]", "max_tokens": 7, "pad_token": "<pad>",
     "use_auth_token": true, "api_key": null, "argv": ["--token", "[redacted]", "next"]})"));

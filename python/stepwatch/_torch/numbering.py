@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from stepwatch import _current
-from stepwatch._earlier_attempts import last_completed_step
+from stepwatch._earlier_attempts import earlier_progress
 from stepwatch._run import Run
 from stepwatch._scalars import to_count
+
+# Whether this process has read a checkpoint, which it may do before its run is open.
+has_loaded = False
 
 
 def updates_made_by(optimizer: Any) -> int:
@@ -31,11 +34,11 @@ class Numbering:
         self.given: Callable[[], Any] | None = None
         self.idle_updates = 0  # which checkpoint loaders make, to create an optimizer's state
         self._run = run
-        self._earlier_last = last_completed_step(run)
+        self._earlier_last, self._had_finished = earlier_progress(run) or (None, False)
         self._steps = 0
         self._resumed_at: int | None = None
         self._guess = 0
-        if self._earlier_last is not None:
+        if self._earlier_last is not None and not self._had_finished:
             self._guess = self._earlier_last + 1
             run._set_latest_step(self._guess)
 
@@ -53,6 +56,9 @@ class Numbering:
                 self.note_first_update(optimizer)
             if self._earlier_last is None:
                 return self._resumed_at or 0
+            # A finished run that is launched again starts over, unless something was loaded.
+            if has_loaded:
+                self._guess = self._earlier_last + 1
             self._run._set_latest_step(self._resumed_at or self._guess)
             self._run._take_logged_step()
             return None

@@ -39,6 +39,7 @@ PATCHES: tuple[Patch | OperatorPatch, ...] = (
     Patch("data", PUBLIC, "torch.utils.data.dataloader", "DataLoader.__iter__", probes.start_loader),
     Patch("data", PRIVATE, "torch.utils.data._utils.signal_handling", "_set_worker_signal_handlers", probes.start_worker, True),
     Patch("forward", PRIVATE, "torch.nn", "Module._compiled_call_impl", None),  # per model class
+    *(Patch("pickles", PUBLIC, f"{package}cloudpickle.cloudpickle", "_extract_class_dict", probes.without_probe, True) for package in ("", "ray.", "joblib.externals.", "pyspark.")),
     Patch("backward", PUBLIC, "torch.autograd", "backward", probes.backward),
     Patch("backward wait", PRIVATE, "torch.autograd", "Variable._execution_engine.queue_callback", None),
     Patch("backward wait", PRIVATE, "torch", "Tensor._backward_hooks", None),

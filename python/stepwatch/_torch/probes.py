@@ -15,6 +15,7 @@ from torch._C import DispatchKey
 from torch.compiler import is_compiling
 
 from stepwatch._stacks import offer_stacks_to_rank
+from stepwatch._torch import numbering
 from stepwatch._torch.patching import redispatcher
 from stepwatch._torch.training import Training
 
@@ -96,6 +97,23 @@ def _save(training: Training, args: Any, kwargs: Any) -> int | None:
 
 def _load(training: Training, args: Any, kwargs: Any) -> None:
     training.note_load(_path_of(_argument(args, kwargs, 0, "f")))
+
+
+def _loader(enter: Function) -> Callable[[Function], Function]:
+    def note(*_: Any) -> None:
+        numbering.has_loaded = True
+
+    return lambda original: _after(note)(_bracket(enter)(original))
+
+
+def without_probe(original: Function) -> Function:
+    """For cloudpickle, which saves a script's class with all that is set on it."""
+
+    def extract(kind: type) -> Any:
+        attributes = original(kind)
+        return {name: value for name, value in attributes.items() if value is not call_module}
+
+    return extract
 
 
 def _new_optimizer(args: Any, *_: Any) -> None:
@@ -192,9 +210,9 @@ save_engine = _bracket(
     )
 )
 save = _bracket(_save)
-load = _bracket(_load)
+load = _loader(_load)
 save_sharded = _bracket(lambda t, _, kwargs: t.begin_save(_sharded_path(kwargs), "sharded"))
-load_sharded = _bracket(lambda t, _, kwargs: t.note_load(_sharded_path(kwargs)))
+load_sharded = _loader(lambda t, _, kwargs: t.note_load(_sharded_path(kwargs)))
 scale = _bracket(lambda t, args, kwargs: t.note_unscaled(_argument(args, kwargs, 1, "outputs")))
 update_scale = _bracket(Training.note_scale_update)
 new_optimizer = _after(_new_optimizer)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "recorder/redact.h"
+#include "recorder/secrets/looks.h"
 
 namespace stepwatch::recorder {
 
@@ -19,8 +20,11 @@ Line note_of_left_out(uint64_t count, int64_t unix_ns, std::string_view reason) 
 
 void Transcript::add(Stream stream, std::string_view bytes, int64_t now_ns, const Keep& keep) {
   tick(now_ns, keep);
-  LineCutter& cutter = cutters_[stream == Stream::kStdout ? 0 : 1];
-  while (const auto text = cutter.next_line(bytes)) admit(stream, *text, now_ns, keep);
+  const size_t i = stream == Stream::kStdout ? 0 : 1;
+  while (auto text = cutters_[i].next_line(bytes)) {
+    if (keys_[i].is_in_key(*text)) text = kRedacted;
+    admit(stream, *text, now_ns, keep);
+  }
 }
 
 void Transcript::tick(int64_t now_ns, const Keep& keep) {

@@ -4,6 +4,7 @@
 
 #include "journal/format.h"
 #include "recorder/capture/line_cutter.h"
+#include "recorder/secrets/in_text.h"
 
 namespace stepwatch::recorder {
 
@@ -51,6 +52,7 @@ class Transcript {
   void release_held(const Keep& keep);
 
   std::array<LineCutter, 2> cutters_{};
+  std::array<PrivateKeyLines, 2> keys_{};
   double allowance_ = kBurstLines;
   int64_t earned_until_ns_ = 0;
   std::array<HeldLine, kLinesPerSecond> held_{};  // a ring

@@ -163,7 +163,9 @@ class CatchUp {
     if (!present) return true;
     RunRow run = saved;
     const bool some_vanished = std::ranges::any_of(known, [&](const auto& entry) {
-      return !std::ranges::binary_search(*present, entry.first);
+      return !std::ranges::binary_search(*present, entry.first) ||
+             tracker_.has_gone_back(task.folder, entry.first,
+                                    [&] { return entry.second.saved.state; });
     });
     if (some_vanished || run.generation != cluster_.generation() ||
         (present->empty() && run.journals > 0)) {

@@ -73,7 +73,8 @@ class CatchUp {
     int64_t run = find_run(folder);
     std::map<std::string, Known> known = journals_of(run);
     const bool some_vanished = std::ranges::any_of(known, [&](const auto& entry) {
-      return !std::ranges::binary_search(present, entry.first);
+      return !std::ranges::binary_search(present, entry.first) ||
+             tracker_.has_gone_back(folder, entry.first, [&] { return state_of(entry.second.id); });
     });
     if (run != 0 && (some_vanished || present.empty())) {
       forget_run(std::exchange(run, 0), std::exchange(known, {}));
@@ -104,6 +105,11 @@ class CatchUp {
     database_.execute("UPDATE runs SET closed_version = ?1 WHERE id = ?2 AND closed_version != ?1",
                       all_closed ? version : 0, run);
     return true;
+  }
+
+  std::string state_of(int64_t journal) {
+    Query row = database_.query("SELECT state FROM journals WHERE id = ?", journal);
+    return row.step() ? row.text(0) : "{}";
   }
 
   int64_t find_run(const std::string& folder) {

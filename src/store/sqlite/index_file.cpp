@@ -70,8 +70,11 @@ PRAGMA user_version = 1;
 // SQLite's locks are not safe on a network filesystem.
 bool can_hold_index(const fs::path& folder) {
   if (filesystem_of(folder) == Filesystem::kNetwork) return false;
-  std::error_code refused;
-  fs::create_directories(folder, refused);
+  try {
+    create_folders_in(folder.parent_path(), folder);
+  } catch (const std::system_error&) {
+    return false;
+  }
   const fs::path index = folder / kIndexName;
   return ::access(folder.c_str(), W_OK) == 0 &&
          (::access(index.c_str(), W_OK) == 0 || errno == ENOENT);

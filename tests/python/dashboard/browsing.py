@@ -97,4 +97,4 @@ def count_pixels(canvas, condition):
     )
 
 
-RED = "r > 190 && g < 80 && b < 90"
+RED = "r > 170 && g < 80 && b < 90"

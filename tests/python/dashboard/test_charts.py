@@ -36,7 +36,7 @@ def test_runs_of_unequal_length_keep_their_true_order(work, page):
     for fraction in (0.02, 0.035):
         point_at(figure(page, "loss"), fraction)
         expect(figure(page, "loss").get_by_role("listitem").first).to_contain_text(
-            re.compile(r"r0.*steps [\d,]+–")
+            re.compile(r"r0.*steps [\d,]+\u2013")
         )
         losses = numbers_in(figure(page, "loss").locator(".lines strong"))
         assert losses == sorted(losses, reverse=True)

@@ -140,7 +140,11 @@ def test_a_cell_has_the_host_of_its_step_and_never_another_ranks_figures(work, p
     expect(page.locator(".tip")).to_contain_text("bad-node")
     photograph(page, "moved")
     held = []
-    page.route(re.compile("/cell"), lambda route: held.append(route))
+
+    def hold(route):
+        held.append(route)
+
+    page.route(re.compile("/cell"), hold)
     page.locator(".heat canvas").press("ArrowUp")
     expect(panel).to_have_text(re.compile(r"^Rank 1, step 10 Its outputCloseLoading…$"))
     work.until(lambda: page.wait_for_timeout(10) or held)

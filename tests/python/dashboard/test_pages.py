@@ -60,8 +60,9 @@ def test_every_page_of_a_live_job(work, page, fleet):
         expect(page.get_by_label("Verdict")).to_contain_text(
             "Rank 2 has been slow in forward since step 60"
         )
-        shown = page.get_by_role("figure", name="loss", exact=True).locator(".value")
-        shown.scroll_into_view_if_needed()
+        chart = page.get_by_role("figure", name="loss", exact=True)
+        chart.scroll_into_view_if_needed()
+        shown = chart.locator(".value")
         expect(shown).not_to_have_text(shown.inner_text())
         heat = page.locator(".heat canvas")
         heat.click(position={"x": heat.bounding_box()["width"] - 50, "y": 72})

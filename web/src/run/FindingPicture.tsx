@@ -98,6 +98,7 @@ export function FindingPicture({
         {isGrowth
           ? `Its trend rises by ${reading(key, (end ?? 0) - (start ?? 0), 3)}.`
           : READINGS[finding.kind]}
+        {since !== null && ` The mark is at step ${since}.`}
       </figcaption>
       <Plot
         label={`Chart of ${key}`}

@@ -51,25 +51,20 @@ export function groupingsOf({ ranks, columns }: HeatMap): Record<Grouping, strin
 
 /** Long names lose what they all begin and end with, since that tells none from another. */
 function shortener(names: string[]): (name: string) => string {
-  const LONGEST = 20;
-  const [first = ""] = names;
-  if (names.length < 2 || names.every((name) => name.length <= LONGEST)) return (name) => name;
-  const parts = (name: string) => name.split(/(?<=[-_.])|(?=[.])/);
-  const all = names.map(parts);
-  const shared = (at: (index: number) => number) => {
-    let count = 0;
-    while (
-      count < parts(first).length - 1 &&
-      all.every((one) => one.at(at(count)) === all[0]?.at(at(count)))
-    )
-      count++;
-    return count;
+  const LONGEST = 16;
+  const partsOf = (name: string) => name.split(/(?<=[-_.])|(?=[.])/);
+  const uses = new Map<string, number>();
+  for (const name of names)
+    for (const part of new Set(partsOf(name))) uses.set(part, (uses.get(part) ?? 0) + 1);
+  const isCommon = (part: string) => (uses.get(part) ?? 0) > Math.max(names.length / 2, 1);
+  const shorten = (name: string) => {
+    const parts = partsOf(name);
+    const first = parts.findIndex((part) => !isCommon(part));
+    const end = parts.findLastIndex((part) => !isCommon(part)) + 1;
+    if (name.length <= LONGEST || first < 0) return name;
+    return `${first ? "…" : ""}${parts.slice(first, end).join("")}${end < parts.length ? "…" : ""}`;
   };
-  const [head, tail] = [shared((index) => index), shared((index) => -1 - index)];
-  return (name) =>
-    `${head ? "…" : ""}${parts(name)
-      .slice(head, -tail || undefined)
-      .join("")}${tail ? "…" : ""}`;
+  return new Set(names.map(shorten)).size === names.length ? shorten : (name) => name;
 }
 
 export function layOut(
