@@ -8,7 +8,8 @@
 namespace stepwatch::journal {
 
 // Flattened, as the hash of a short record costs little more than a call.
-[[gnu::flatten]] Frame make_frame(RecordType type, std::string_view payload, size_t position) {
+[[gnu::hot, gnu::flatten]] Frame make_frame(RecordType type, std::string_view payload,
+                                            size_t position) {
   const uint32_t descriptor =
       static_cast<uint32_t>(type) | static_cast<uint32_t>(payload.size() << 8);
   const uint64_t seed = uint64_t{position} << 32 | descriptor;

@@ -53,8 +53,15 @@ void Writer::check_segment() {
   };
   if (!segment_ || latest_.position == 0) return;
   if (is_there(std::exchange(checked_, latest_)) && is_there(latest_)) return;
-  const std::string bytes = segment_->read(0, cursor_).value_or("");
-  const Window left{bytes};
+  recount_segment();
+  latest_ = checked_ = {};
+  leave_segment();
+}
+
+void Writer::recount_segment() {
+  const std::optional<std::string> bytes = segment_ ? segment_->read(0, cursor_) : std::nullopt;
+  if (!bytes) return;
+  const Window left{*bytes};
   uint64_t values = 0;
   for (auto at = left.find_record(sizeof(Preamble)); at;) {
     const Record record = *left.record_at(*at);
@@ -65,8 +72,6 @@ void Writer::check_segment() {
   }
   destroyed_ += values_ - std::min(values, values_);
   values_ = values;
-  latest_ = checked_ = {};
-  leave_segment();
 }
 
 uint64_t Writer::take_destroyed() {
@@ -118,7 +123,7 @@ bool Writer::put(RecordType type, std::string_view payload) {
   return commit(type, {space, payload.size()});
 }
 
-bool Writer::commit(RecordType type, std::string_view payload) {
+[[gnu::hot]] bool Writer::commit(RecordType type, std::string_view payload) {
   const Frame frame = make_frame(type, payload, cursor_);
   if (memory_ != nullptr) [[likely]] {
     store_last(memory_ + cursor_, std::bit_cast<uint64_t>(frame));

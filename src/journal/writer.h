@@ -113,6 +113,9 @@ class Writer {
   // How many values another program has destroyed since the last call, by cutting or overwriting
   // the segment that they were in. Such a segment is written no further.
   uint64_t take_destroyed();
+  // Reads the whole segment, to find what the quick look of `take_destroyed` can miss: a copy that
+  // was both made and restored since its last call.
+  void recount_segment();
 
   // The next append begins a new segment.
   void leave_segment() { limit_ = 0; }
@@ -120,6 +123,9 @@ class Writer {
 
   // Hands the last segment back to the supply.
   void close();
+
+  // Where the next record goes, if the segment is in memory.
+  const char* next_byte() const { return memory_ != nullptr ? memory_ + cursor_ : nullptr; }
 
   // The segment being written, and how far.
   Offset offset() const {

@@ -34,6 +34,8 @@ struct RunObject {
   PyObject base;
   std::shared_ptr<Recorder>* recorder;
   bool has_pending_values;
+  uint8_t calls;
+  recorder::Footprint footprint;
 };
 
 RunObject& run_of(PyObject* self) { return *reinterpret_cast<RunObject*>(self); }
@@ -67,7 +69,7 @@ bool read_plain_metrics(PyObject* dict, Metric* out) {
 
 // Valid until the next call. The GIL guards the buffer: nothing between filling and using it can
 // run Python code.
-std::optional<std::span<const Metric>> plain_metrics(PyObject* values) {
+[[gnu::hot]] std::optional<std::span<const Metric>> plain_metrics(PyObject* values) {
   static auto* const kBuffer = new std::vector<Metric>(journal::kMaxNamesInList);
   if (!PyDict_CheckExact(values)) return std::nullopt;
   const auto size = static_cast<size_t>(PyDict_Size(values));
@@ -76,8 +78,21 @@ std::optional<std::span<const Metric>> plain_metrics(PyObject* values) {
   return std::span(kBuffer->data(), size);
 }
 
+constexpr int kCallsOfAFootprint = 64;
+
+// In the order in which `log` needs them.
+void note_footprint(PyObject* self, std::span<const Metric> metrics) {
+  recorder::Footprint& footprint = run_of(self).footprint = {};
+  footprint.add_code(PyLong_AsLongLongAndOverflow, PyDict_Size, PyDict_Next, PyFloat_AsDouble,
+                     PyUnicode_AsUTF8AndSize);
+  footprint.add(metrics.data(), std::min<size_t>(metrics.size(), 16) * sizeof(Metric));
+  footprint.add(run_of(self).recorder);
+  recorder_of(self).add_footprint_of_log(footprint);
+}
+
 bool try_plain_log(PyObject* self, Arguments arguments, PyObject* keywords) {
   static PyObject* const kStep = PyUnicode_InternFromString("step");
+  run_of(self).footprint.prefetch();
   const size_t keyword_count = keywords == nullptr ? 0 : PyTuple_Size(keywords);
   if (run_of(self).has_pending_values || arguments.empty() ||
       arguments.size() + keyword_count > 2 ||
@@ -93,11 +108,14 @@ bool try_plain_log(PyObject* self, Arguments arguments, PyObject* keywords) {
     if (overflow != 0 || step == journal::kAbsent) return false;
   }
   const auto metrics = plain_metrics(arguments[0]);
-  if (metrics) recorder_of(self).log(*metrics, step);
-  return metrics.has_value();
+  if (!metrics) return false;
+  recorder_of(self).log(*metrics, step);
+  if (++run_of(self).calls % kCallsOfAFootprint == 2) note_footprint(self, *metrics);
+  return true;
 }
 
-PyObject* log(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+[[gnu::hot]] PyObject* log(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                           PyObject* keywords) {
   return guarded([&] {
     if (try_plain_log(self, {arguments, static_cast<size_t>(count)}, keywords)) return none();
     const Owned positional = own(PyTuple_New(count));

@@ -58,6 +58,8 @@ class KeyTable {
     return *latest_;
   }
 
+  const KeyPlan* likely_plan() const { return latest_ != nullptr ? latest_->followed_by : nullptr; }
+
   bool has_key(std::string_view key) const;
 
   // Valid for the table's life. Null past kMaxPhases names.

@@ -52,6 +52,7 @@ void Output::tick() {
 
 void Output::write_end(journal::Outcome outcome, int exit_code) {
   keeper_->retry_now();
+  writer_.recount_segment();
   dropped_.unwritable += writer_.take_destroyed();
   write_backlog();
   dropped_.unwritable += std::exchange(backlog_, {}).size();

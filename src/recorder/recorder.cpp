@@ -1,5 +1,7 @@
 #include "recorder/recorder.h"
 
+#include <ranges>
+
 #include <csignal>
 
 #include "base/clock.h"
@@ -122,10 +124,29 @@ void Recorder::tick() {
   if (agent) serve(agent->poll());
 }
 
-void Recorder::log(std::span<const Metric> metrics, std::optional<int64_t> step) {
+[[gnu::hot]] void Recorder::log(std::span<const Metric> metrics, std::optional<int64_t> step) {
   const int64_t now = unix_ns();
   const Lock lock(*this);
   append_points(metrics, {step_for_log(step), now});
+}
+
+void Recorder::add_footprint_of_log(Footprint& footprint) {
+  footprint.add_code(::clock_gettime, ::memcmp, journal::make_frame);
+  footprint.add(this);
+  footprint.add(&mutex_);
+  footprint.add(&latest_step_);
+  footprint.add(&detail::deferred_signal);
+  const Lock lock(*this);
+  if (!session_) return;
+  footprint.add(&session_->output.writer(), sizeof(journal::Writer));
+  footprint.add(session_->output.writer().next_byte(), 256);
+  footprint.add(&session_->keys, sizeof(KeyTable));
+  if (const KeyPlan* const plan = session_->keys.likely_plan()) {
+    footprint.add(plan, sizeof *plan);
+    footprint.add(plan->kept.data());
+    footprint.add(plan->keys.data(), std::min<size_t>(plan->keys.size(), 16) * sizeof(std::string));
+    for (const std::string& key : plan->keys | std::views::take(16)) footprint.add(key.data());
+  }
 }
 
 Stamp Recorder::stamp(std::optional<int64_t> step) {
@@ -147,8 +168,8 @@ int64_t Recorder::step_for_log(std::optional<int64_t> step) {
   return logged_step_ = step ? *step : latest_step_ != kAbsent ? latest_step_ : stepless_calls_++;
 }
 
-void Recorder::append_points(std::span<const Metric> metrics, Stamp stamp) {
-  if (session(metrics.size()) == nullptr) return;
+[[gnu::hot]] void Recorder::append_points(std::span<const Metric> metrics, Stamp stamp) {
+  if (!session_ && session(metrics.size()) == nullptr) return;
   size_t unwritten = 0;
   journal::Dropped refused;
   while (!metrics.empty()) {

@@ -11,6 +11,7 @@
 #include "recorder/agent_link.h"
 #include "recorder/capture/transcript.h"
 #include "recorder/documents.h"
+#include "recorder/footprint.h"
 #include "recorder/group_waits.h"
 #include "recorder/key_table.h"
 #include "recorder/light_lock.h"
@@ -57,6 +58,8 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void log(std::span<const Metric> metrics, std::optional<int64_t> step);
 
   // For values that are written later than they were logged.
+  // The memory that the next `log` is likely to touch.
+  void add_footprint_of_log(Footprint& footprint);
   Stamp stamp(std::optional<int64_t> step);
   void log_at(std::span<const Metric> metrics, Stamp stamp);
   bool has_logged(std::string_view key);

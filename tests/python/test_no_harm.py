@@ -46,6 +46,7 @@ def test_a_segment_is_cut_under_the_job(work, size):
     assert work.value("select status from runs") == "finished"
 
 
+@pytest.mark.filterwarnings("ignore:stepwatch.*damaged")
 def test_the_directory_is_restored_under_the_job(work):
     job = work.start(IN_TWO_PARTS, stdin=-1)
     at_pause(job)
@@ -81,7 +82,7 @@ def test_the_spool_is_deleted_under_the_job(work):
     server.kill()
     job = work.start(IN_TWO_PARTS, stdin=-1, env=work.node(server))
     at_pause(job)
-    shutil.rmtree(work.folder / "node-spool")
+    shutil.rmtree(work.folder / "node-spool", ignore_errors=True)
     go_on(job)
     at_pause(job)
     server.start()

@@ -168,6 +168,7 @@ def table(work, name):
 def test_no_ordinary_text_is_changed(work):
     record_everywhere(work, ORDINARY_TEXTS, ORDINARY_SETTINGS)
     expected = {**ORDINARY_SETTINGS, "texts": ORDINARY_TEXTS}
+    assert work.field("config")["texts"] == ORDINARY_TEXTS
     assert work.field("config") == expected
     assert [text for _, text in table(work, "samples")] == ORDINARY_TEXTS
     assert work.rows("select text from logs where stream = 'stdout'") == [

@@ -116,6 +116,8 @@ Value value_at(std::string_view text, size_t first) {
   }
   size_t last = value.is_quoted ? std::min(text.find(text[quote], first), text.size())
                                 : find_or_end(text, " \t\r\n&;\"'", first);
+  if (!value.is_quoted && text.substr(first).starts_with('<'))
+    last = std::max(last, std::min(find_or_end(text, ">\n", first) + 1, text.size()));
   const std::string_view punctuation = value.is_quoted ? "\\" : ",.)";
   while (last > first && punctuation.contains(text[last - 1])) --last;
   value.range = {first, last};
@@ -134,7 +136,7 @@ bool is_code(std::string_view text, Range value) {
   if (end != word.end()) return end != word.begin() && (*end == '(' || *end == '[');
   const std::string_view rest = text.substr(value.last);
   return rest.starts_with(',') || rest.starts_with(')') ||
-         (word.contains('.') && !is_secret(word, Secrecy::kIfRandom));
+         (word.contains('.') && secrecy_of(word, Setting::kNo) != Secrecy::kNone);
 }
 
 // Whether the pair has its line to itself, as in YAML or a header.
@@ -163,7 +165,8 @@ Secrecy secrecy_in_text(std::string_view text, Range name, Form form, const Valu
     return signs_url ? Secrecy::kUnlessPlain : secrecy_of(word, Setting::kYes);
   }
   const Secrecy by_name = secrecy_of(word, Setting::kNo);
-  if (by_name == Secrecy::kNone || (!value.is_quoted && is_code(text, value.range)))
+  if (by_name == Secrecy::kNone ||
+      (!value.is_quoted && !value.has_scheme && is_code(text, value.range)))
     return Secrecy::kNone;
   const bool is_compound = word.find_first_of("_-") != kNowhere;
   const bool is_heading =
