@@ -38,7 +38,7 @@ STORE_SUITE := tests/stepwatch_tests --gtest_brief=1 --gtest_filter='Attempts*:C
 FEW_CASES := RC_PARAMS='seed=1 max_success=8 noshrink=1' $(BIN)/python
 
 .PHONY: all demo dist check test test-cpp test-python test-composer test-sanitized lint \
-  test-long test-clickhouse test-installs test-torch test-frameworks test-gpu test-threads faults fuzz accuracy \
+  test-long test-clickhouse test-cluster test-installs test-torch test-frameworks test-gpu test-threads faults fuzz accuracy \
   bench bench-peers format clean main-tests other-checks \
   developer-build composer-build sanitized-build clang-headers
 # Each recipe uses all cores by itself. Only `make test` runs two side by side.
@@ -107,13 +107,18 @@ lint: developer-build clang-headers
 
 # Long suites. `make test` has a short case of each but the frameworks and the threads.
 
-test-long: test-clickhouse test-installs test-torch test-frameworks test-threads faults accuracy
+test-long: test-clickhouse test-cluster test-installs test-torch test-frameworks test-threads faults accuracy
 
 test-clickhouse: developer-build sanitized-build
 	@scripts/install-packages replicas
 	$(FEW_CASES) scripts/chdb_server.py build/release/$(STORE_SUITE)
 	$(FEW_CASES) scripts/clickhouse_cluster.py build/sanitized/$(STORE_SUITE)
 	$(PYTEST) -m '' tests/python/test_clickhouse.py
+
+# It needs root, for Slurm and for mounts.
+test-cluster: developer-build
+	@scripts/install-packages cluster
+	$(PYTEST) -m '' tests/python/cluster
 
 test-installs: developer-build dist
 	$(PYTEST) -m '' tests/python/test_install.py

@@ -1,5 +1,5 @@
 # cmake -S . -B build -DCMAKE_PREFIX_PATH=<checkout>/.venv && cmake --build build
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(fit_line LANGUAGES CXX)
 
 find_package(stepwatch REQUIRED)

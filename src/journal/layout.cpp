@@ -103,7 +103,7 @@ void require_ordinary_files(const fs::path& directory) {
   }
   try {
     const File again(first, O_WRONLY);
-    again.write_at(1, "3");
+    again.write_at(0, "3");
     again.sync();
     fs::rename(first, second);
   } catch (const std::system_error& error) {
@@ -111,12 +111,11 @@ void require_ordinary_files(const fs::path& directory) {
   }
   std::error_code absent;
   for (const fs::path& path : {first, second}) fs::remove(path, absent);
-  constexpr int kLasting[] = {EPERM, EINVAL, ENOSYS, EOPNOTSUPP, EXDEV};
+  constexpr int kLasting[] = {EPERM, EINVAL, ENOSYS, EOPNOTSUPP, EXDEV, ESPIPE};
   if (std::ranges::contains(kLasting, failure.value())) {
     fail(
         "{} cannot hold runs, as its files cannot be changed or renamed ({}). If it is an object "
-        "store's mount, record to a disk or a "
-        "server, and copy runs there once they have ended",
+        "store's mount, record to a disk or a server, and copy runs there once they have ended",
         directory.string(), failure.message());
   }
 }

@@ -165,7 +165,7 @@ bool aim_at_server(const Options& options, RunSetup& setup) {
 
 std::string objection_to(const fs::path& directory) {
   const auto objection = std::make_shared<std::string>();
-  const auto has_one = within_deadline(std::chrono::seconds(1), [=] {
+  const auto has_one = within_deadline(std::chrono::seconds(3), [=] {
     try {
       journal::require_ordinary_files(directory);
     } catch (const Error& error) {

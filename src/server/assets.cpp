@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-// C++20 has no #embed.
+// C++23 has no #embed.
 #define EMBED(name, path)                                                                \
   asm(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n.byte 0\n.popsection\n"); \
   extern "C" __attribute__((visibility("hidden")))                                       \
