@@ -14,8 +14,8 @@ from stepwatch._run import Run
 _DEADLINE_SECONDS = 3
 
 
-def earlier_progress(run: Run) -> tuple[int, bool] | None:
-    """The last completed step, and whether that attempt then finished.
+def earlier_progress(run: Run) -> tuple[int, float | None] | None:
+    """The last completed step, and when its attempt began if that has finished.
 
     Both are rank 0's, so that all ranks agree. None if there is none, or none in time.
     """
@@ -28,7 +28,7 @@ def earlier_progress(run: Run) -> tuple[int, bool] | None:
     return found[-1]
 
 
-def _ask_server(run: Run) -> tuple[int, bool] | None:
+def _ask_server(run: Run) -> tuple[int, float | None] | None:
     query = urllib.parse.urlencode({"project": run.project, "run": run.name, "wait": 1})
     request = urllib.request.Request(f"{run._server}/api/v1/pulse?{query}")
     if token := os.environ.get("STEPWATCH_TOKEN"):
@@ -38,5 +38,5 @@ def _ask_server(run: Run) -> tuple[int, bool] | None:
         urllib.request.urlopen(request, timeout=_DEADLINE_SECONDS) as reply,
     ):
         pulse = json.load(reply)
-        return int(pulse["last_completed_step"]), bool(pulse.get("finished_after_it"))
+        return int(pulse["last_completed_step"]), pulse.get("finished_attempt_began")
     return None

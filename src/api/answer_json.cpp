@@ -101,7 +101,8 @@ FIELDS(AttemptOverview, attempt, status, started_at, ended_at, world_size, first
 FIELDS(Overview, project, name, status, started_at, ended_at, world_size, attempts, dropped, tags,
        group, note, step, fraction_done, config, facts, metadata, lifecycle, events, verdict,
        slowdown, compared_ranks, findings, hidden_findings, goodput, notes, gpu_extremes)
-FIELDS(Pulse, version, status, step, silent_seconds, source, last_completed_step, finished_after_it)
+FIELDS(Pulse, version, status, step, silent_seconds, source, last_completed_step,
+       finished_attempt_began)
 FIELDS(Keys, keys, definitions, headline_key)
 FIELDS(Comparison::Difference, section, key, values)
 FIELDS(Comparison::Metric, key, step, last, best)

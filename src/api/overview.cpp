@@ -84,7 +84,9 @@ Pulse pulse_of(store::Store& store, const model::RunView& run) {
     if (process.role == model::Process::Role::kRank && process.rank == 0 &&
         process.state.last_completed_step != journal::kAbsent) {
       pulse.last_completed_step = process.state.last_completed_step;
-      pulse.finished_after_it = process.status == schema::Status::kFinished;
+      pulse.finished_attempt_began = process.status == schema::Status::kFinished
+                                         ? in_seconds(process.header.start_unix_ns)
+                                         : std::nullopt;
     }
   }
   pulse.version = fmt::format("{}-{}-{}", run.id, records, name_of(pulse.status));

@@ -63,7 +63,8 @@ struct Pulse {
   std::optional<double> silent_seconds;  // since anything came from a run that has not ended
   std::string source;                    // as in journal::Header, unless the run has gone on since
   std::optional<int64_t> last_completed_step;  // of rank 0
-  bool finished_after_it = false;              // the attempt that completed that step did
+  // When the attempt that completed that step began, if it has since finished.
+  std::optional<double> finished_attempt_began;
 };
 
 struct Keys {

@@ -162,6 +162,8 @@ int run_command(api::Reader& /*runs*/, const Arguments& arguments) {
           environment("STEPWATCH_RUN").or_else([] { return environment("RUN_NAME"); });
       name && arguments.takes_free_name)
     set("STEPWATCH_RUN", free_name(*name, is_one_of_several(arguments.command)));
+  // The script may choose a name or a project itself.
+  if (arguments.takes_free_name) set(schema::variable::kNewRun, random_id());
   if (!environment("STEPWATCH_SERVER")) refuse_object_store(*environment("STEPWATCH_DIR"));
   pass_on_switches(arguments);
   pass_on_labels_and_config(arguments);

@@ -1,6 +1,7 @@
 #include "journal/turns.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 
@@ -25,7 +26,9 @@ bool Turns::take_after(uint64_t number, std::string_view note) const {
   constexpr uint64_t kKeptTurns = 16;
   create_folders_in(directory_, folder_);
   try {
-    File(folder_ / std::to_string(number + 1), O_WRONLY | O_CREAT | O_EXCL).write_at(0, note);
+    const File turn(folder_ / std::to_string(number + 1), O_WRONLY | O_CREAT | O_EXCL);
+    ::fchmod(turn.descriptor(), 0644);  // whoever may enter the folder must see who holds it
+    turn.write_at(0, note);
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::file_exists) return false;
     throw;

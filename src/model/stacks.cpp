@@ -105,14 +105,16 @@ Stacks group_stacks(store::Store& store, const RunView& run, const Attempt& atte
 
 Json source_lines_of(store::Store& store, const RunView& run, int rank,
                      std::optional<int> attempt) {
-  std::set<std::string> hosts;
+  // By boot id, since containers with host names of their own may share an agent.
+  std::set<std::string> machines;
   for (const Process& process : run.processes) {
     if (process.role == Process::Role::kRank && process.rank == rank)
-      hosts.insert(process.header.machine.host);
+      machines.insert(process.header.machine.boot_id);
   }
   Json files = Json::object();
   for (const Process& process : run.processes) {
-    if (process.role != Process::Role::kAgent || !hosts.contains(process.header.machine.host) ||
+    if (process.role != Process::Role::kAgent ||
+        !machines.contains(process.header.machine.boot_id) ||
         process.attempt > attempt.value_or(process.attempt))
       continue;
     for (const store::Event& event : own_events(store, process, schema::event::kSourceLines)) {

@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/server_address.h"
 #include "base/text.h"
@@ -254,8 +255,9 @@ PyObject* earlier_progress(PyObject* self, Arguments /*arguments*/) {
   std::optional<recorder::EarlierProgress> earlier;
   without_gil([&] { earlier = recorder::earlier_progress(recorder.setup()); });
   if (!earlier) return none();
-  return Py_BuildValue("LO", static_cast<long long>(earlier->last_completed_step),
-                       earlier->has_finished ? Py_True : Py_False);
+  return Py_BuildValue(
+      "LN", static_cast<long long>(earlier->last_completed_step),
+      earlier->has_finished ? PyFloat_FromDouble(to_seconds(earlier->start_unix_ns)) : none());
 }
 
 PyObject* flight_dump(PyObject* self, Arguments arguments) {

@@ -88,7 +88,7 @@ std::optional<EarlierProgress> earlier_progress(const RunSetup& setup) {
         is_server_address(setup.header.destination) ? setup.spool : setup.directory;
     for (const auto& [start, journal] : other_journals(setup.header, 0, directory)) {
       if (const auto step = last_step_in(journal)) {
-        *answer = {*step, tail_of(journal).outcome == journal::Outcome::kFinished};
+        *answer = {*step, tail_of(journal).outcome == journal::Outcome::kFinished, start};
         return true;
       }
     }

@@ -21,6 +21,7 @@ bool finished_before(const journal::Header& header, const fs::path& directory);
 struct EarlierProgress {
   int64_t last_completed_step;
   bool has_finished;
+  int64_t start_unix_ns;
 };
 
 // Of rank 0's latest attempt that completed a step. Nothing if there is none, or if the directory

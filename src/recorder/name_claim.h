@@ -8,6 +8,6 @@ namespace stepwatch::recorder {
 
 // The header's name or, while another job is recording under that, NAME-2 and so on. All ranks of a
 // launch get the same answer. It may watch another host's journal for some seconds. Throws.
-std::string claim_name(const journal::Header& own, const fs::path& directory);
+std::string claim_name(journal::Header own, const fs::path& directory);
 
 }  // namespace stepwatch::recorder

@@ -57,7 +57,7 @@ void redact_under(Json& value, Secrecy secrecy, Setting setting) {
     value = redact_text(text);
     return;
   }
-  if (setting == Setting::kYes && secrecy > Secrecy::kIfRandom) remember_secret(text);
+  if (setting == Setting::kYes) remember_secret(text, secrecy);
   value = kRedacted;
 }
 
@@ -85,7 +85,7 @@ std::vector<std::string> redact_command(const std::vector<std::string>& words) {
     if (name.find_first_of(" ?\n") != std::string::npos ||
         !is_secret(value, secrecy_of(name, Setting::kYes)))
       continue;
-    remember_secret(value);
+    remember_secret(value, secrecy_of(name, Setting::kYes));
     command[i] = fmt::format("{}={}", name, kRedacted);
   }
   redact_settings(command);

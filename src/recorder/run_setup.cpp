@@ -96,13 +96,13 @@ void avoid_live_namesake(const fs::path& directory, RunSetup& setup) {
   constexpr std::chrono::seconds kDeadline{8};
   journal::Header& header = setup.header;
   const auto name = std::make_shared<std::string>();
-  if (header.attach || !within_deadline(kDeadline, [=] {
-                          return (*name = claim_name(header, directory)) != header.name;
-                        }).value_or(false))
+  if (!within_deadline(kDeadline, [=] {
+         return (*name = claim_name(header, directory)) != header.name;
+       }).value_or(false))
     return;
-  if (header.rank.value_or(0) == 0)
-    setup.advice.push_back(fmt::format(
-        "another job is recording as '{}', so this one is the run '{}'", header.name, *name));
+  if (header.rank.value_or(0) == 0 && !header.attach)
+    setup.advice.push_back(fmt::format("another job has the name '{}', so this one is the run '{}'",
+                                       header.name, *name));
   header.name = *name;
 }
 

@@ -21,6 +21,8 @@ Frames parse_frames(std::string_view text) {
     const size_t number_end = line.find(kBeforeFunction, file_end);
     if (!line.starts_with(kBeforeFile) || number_end == line.npos || file_end < kBeforeFile.size())
       continue;
+    // Python 3.13 and later show a frame of their own around a call of __init__.
+    if (line.starts_with("File \"__init__\"")) continue;
     frames.push_back({std::string(line.substr(kBeforeFile.size(), file_end - kBeforeFile.size())),
                       last_number_in(line.substr(file_end, number_end - file_end)).value_or(0),
                       std::string(trim(line.substr(number_end + kBeforeFunction.size())))});

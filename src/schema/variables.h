@@ -15,6 +15,8 @@ inline constexpr std::string_view kSampling = "STEPWATCH_SAMPLING";
 inline constexpr std::string_view kQuiet = "STEPWATCH_QUIET";
 inline constexpr std::string_view kOnHang = "STEPWATCH_ON_HANG";
 inline constexpr std::string_view kHangCommand = "STEPWATCH_HANG_COMMAND";
+// A random id of the `stepwatch run --new` that started the job. Not for users.
+inline constexpr std::string_view kNewRun = "_STEPWATCH_NEW";
 // The socket of the process that prints the verdict. Not for users.
 inline constexpr std::string_view kVerdictAddress = "_STEPWATCH_VERDICT";
 

@@ -36,6 +36,17 @@ TEXTS_WITH_SECRETS = [
     "https://host/file?X-Amz-Signature={}&expires=1",
     "https://host/file?token={}",
     "use hf_{} now",
+    r"'first line\nhf_{}'",
+    "{{'api_keys': ['a', '{}']}}",
+    "api_key: str = '{}'",
+    "  wandb_api_key ............ {}",
+    "| api_key | {} |",
+    "curl -u bob:{} https://host/",
+    "wandb login {}",
+    "Incorrect API key provided: {}",
+    r"password='ab\'{}'",
+    "password=ab&{}",
+    "https://hooks.slack.com/services/T01/B01/{}",
 ]
 
 ORDINARY_TEXTS = [
@@ -73,6 +84,13 @@ ORDINARY_TEXTS = [
     "KeyError: 'model.layers.10.self_attn.q_proj.weight'",
     "missing key: model.layers.10.mlp.weight",
     "commit 3f2a9b1c4d5e6f708192a3b4c5d6e7f801234567",
+    "time/token: 23.45ms sec/token=1.2e-05",
+    "self.password=password",
+    'print("password=" + typed + " for " + user)',
+    "http://localhost:{port}/a?mail=bob@example.com http://[::1]:8000/u/@bob",
+    "hf_AutoModelForCausalLM",
+    "python -u train.py; docker run -u 1000:1000 image",
+    "/work/3f9a8c2b7d1e4f60a5b3/imagenet1k-train/0.tar",
     "密码是什么: 不知道",
 ]
 
@@ -82,6 +100,8 @@ ORDINARY_SETTINGS = {
     "mask_token": "[MASK]",
     "boundary_token": "wall",
     "max_tokens": 512,
+    "tracking_keys": ["loss", "accuracy"],
+    "api_key_file": "keys-v2.txt",
     "metric_key": "top5_accuracy",
     "text_key": "caption_v2",
     "cache_key": "3f2a9b1c4d5e6f708192a3b4c5d6e7f8",
@@ -91,7 +111,7 @@ ORDINARY_SETTINGS = {
 EVERYWHERE = """
     import json
     texts, settings = json.load(open("given.json"))
-    run = stepwatch.init("r", config={**settings, "texts": texts}, tags=texts)
+    run = stepwatch.init("r", config={**settings, "texts": texts}, tags=texts, logs=True)
     run.log_metadata({**settings, "texts": texts})
     run.event("sample", **settings, texts=texts)
     run.log_table("samples", ["n", "text"], list(enumerate(texts)))
@@ -126,6 +146,7 @@ def record_everywhere(work, texts, settings, env=None):
 def test_no_secret_is_stored(work):
     secrets = [made_up(24) for _ in TEXTS_WITH_SECRETS]
     names = ["OPENAI_KEY", "password", "hf_token", "clientSecret", "VENDOR_KEY", "vendor_token"]
+    names += ["api_key_prod", "password_db", "api_tokens", "redis_pass", "pass", "github_pat"]
     settings = {name: made_up(20) for name in names}
     from_environment, key_body = made_up(32), made_up(64)
     texts = [
@@ -166,7 +187,8 @@ def table(work, name):
 
 
 def test_no_ordinary_text_is_changed(work):
-    record_everywhere(work, ORDINARY_TEXTS, ORDINARY_SETTINGS)
+    env = {"PWD": "/work/3f9a8c2b7d1e4f60a5b3", "DATASET_KEY": "imagenet1k-train"}
+    record_everywhere(work, ORDINARY_TEXTS, ORDINARY_SETTINGS, env)
     expected = {**ORDINARY_SETTINGS, "texts": ORDINARY_TEXTS}
     assert work.field("config")["texts"] == ORDINARY_TEXTS
     assert work.field("config") == expected

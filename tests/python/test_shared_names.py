@@ -19,8 +19,7 @@ UNTIL_TOLD = """
 PLAIN_SGD = """
     import os, sys, torch
     model = torch.nn.Linear(2, 1)
-    if "resume" in sys.argv:
-        model.load_state_dict(torch.load("model.pt"))
+    model.load_state_dict(torch.load(sys.argv[1]))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for _ in range(30):
         model(torch.ones(2)).backward()
@@ -40,7 +39,7 @@ def test_two_live_jobs_under_one_name_stay_two_runs(work):
     assert sorted(names) == ["r", "r-2", "r-3"]
     assert "running" in work.cli("rm", "r", exit_code=1).stderr
     errors = [finish(work, job).stderr for job in jobs]
-    assert sum("another job is recording as 'r'" in text for text in errors) == 2
+    assert sum("another job has the name 'r'" in text for text in errors) == 2
     assert work.rows("select run, count, last from summaries where key = 'x' order by last") == [
         (name, 10, number) for number, name in enumerate(names)
     ]
@@ -60,6 +59,38 @@ def test_all_ranks_of_a_second_launch_take_the_same_name(work):
     ]
 
 
+def started(work, *arguments, **options):
+    job = work.start(UNTIL_TOLD, *arguments, stdin=-1, **options)
+    return job, job.stdout.readline().strip()
+
+
+def test_a_renamed_job_that_is_requeued_goes_back_to_its_own_run(work):
+    first, _ = started(work, 1, env={"SLURM_JOB_ID": "1"})
+    second, name = started(work, 2, env={"SLURM_JOB_ID": "2"})
+    second.kill()
+    finish(work, first)
+    assert started(work, 2, env={"SLURM_JOB_ID": "2"})[1] == name == "r-2"
+
+
+def test_launches_are_told_apart_whatever_the_order_of_their_ranks(work):
+    assert started(work, 0)[1] == "r"
+    names = [
+        started(work, 0, env={"RANK": rank, "WORLD_SIZE": "2", "MASTER_PORT": port})[1]
+        for rank, port in [("0", "1"), ("1", "2"), ("0", "2"), ("1", "1")]
+    ]
+    assert names == ["r-2", "r-3", "r-3", "r-2"]
+    assert started(work, 0, env={"RANK": "0", "WORLD_SIZE": "2"})[1] == "r-4"
+
+
+def test_a_renamed_jobs_child_attaches_to_its_parents_run(work):
+    started(work, 0)
+    child = work.script("stepwatch.init('r', attach=True).log({'y': 1})")
+    work.python(
+        f"import subprocess; stepwatch.init('r'); subprocess.run([sys.executable, '{child}'])"
+    )
+    assert work.rows("select run from summaries where key = 'y'") == [("r-2",)]
+
+
 def test_rm_refuses_a_run_whose_earlier_attempt_still_writes(work):
     server = work.serve()
     first = work.start(UNTIL_TOLD, 0, stdin=-1, env=work.node(server, "a"))
@@ -76,16 +107,18 @@ def steps_by_run(work):
     )
 
 
-def test_a_finished_run_goes_on_only_after_something_was_loaded(work):
-    work.unchanged(PLAIN_SGD)
-    assert "--new" in work.unchanged(PLAIN_SGD).stderr
+def test_a_finished_run_goes_on_only_from_a_checkpoint_of_its_own(work):
+    work.python("import torch; torch.save(torch.nn.Linear(2, 1).state_dict(), 'pretrained.pt')")
+    work.unchanged(PLAIN_SGD, "pretrained.pt")
+    assert "--new" in work.unchanged(PLAIN_SGD, "pretrained.pt").stderr
     assert steps_by_run(work) == [("r", 0, 29)]
-    work.unchanged(PLAIN_SGD, "resume")
+    work.unchanged(PLAIN_SGD, "model.pt")
     assert steps_by_run(work) == [("r", 0, 59)]
 
 
-def test_new_always_takes_a_free_name(work):
-    script = work.script("stepwatch.init().log({'x': 1})")
+@pytest.mark.parametrize("chosen", ["", "'r', project='p'"])
+def test_new_always_takes_a_free_name(work, chosen):
+    script = work.script(f"stepwatch.init({chosen}).log({{'x': 1}})")
     for _ in range(3):
         work.cli("run", "--new", "--name", "r", "--", work.program.with_name("python"), script)
     assert work.rows("select name, attempts from runs order by name") == [

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,8 +13,19 @@ from stepwatch._earlier_attempts import earlier_progress
 from stepwatch._run import Run
 from stepwatch._scalars import to_count
 
-# Whether this process has read a checkpoint, which it may do before its run is open.
-has_loaded = False
+# When the newest checkpoint that this process has read was written. It may be read before the run
+# is open.
+_loaded_written_at = 0.0
+
+
+def note_load(path: object) -> None:
+    """A checkpoint that is no local file may be of any time, and so counts as new."""
+    global _loaded_written_at
+    try:
+        written_at = os.stat(path).st_mtime  # type: ignore[arg-type]
+    except (OSError, TypeError, ValueError):
+        written_at = math.inf
+    _loaded_written_at = max(_loaded_written_at, written_at)
 
 
 def updates_made_by(optimizer: Any) -> int:
@@ -34,11 +47,11 @@ class Numbering:
         self.given: Callable[[], Any] | None = None
         self.idle_updates = 0  # which checkpoint loaders make, to create an optimizer's state
         self._run = run
-        self._earlier_last, self._had_finished = earlier_progress(run) or (None, False)
+        self._earlier_last, self._finished_began = earlier_progress(run) or (None, None)
         self._steps = 0
         self._resumed_at: int | None = None
         self._guess = 0
-        if self._earlier_last is not None and not self._had_finished:
+        if self._earlier_last is not None and self._finished_began is None:
             self._guess = self._earlier_last + 1
             run._set_latest_step(self._guess)
 
@@ -56,8 +69,8 @@ class Numbering:
                 self.note_first_update(optimizer)
             if self._earlier_last is None:
                 return self._resumed_at or 0
-            # A finished run that is launched again starts over, unless something was loaded.
-            if has_loaded:
+            # A finished run that is launched again starts over, unless it has loaded what it saved.
+            if _loaded_written_at >= (self._finished_began or 0):
                 self._guess = self._earlier_last + 1
             self._run._set_latest_step(self._resumed_at or self._guess)
             self._run._take_logged_step()

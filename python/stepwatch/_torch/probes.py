@@ -7,7 +7,7 @@ is kept out of it (`FRAMES`) and of what it calls (`notify`).
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import CodeType
 from typing import Any
 
@@ -100,8 +100,12 @@ def _load(training: Training, args: Any, kwargs: Any) -> None:
 
 
 def _loader(enter: Function) -> Callable[[Function], Function]:
-    def note(*_: Any) -> None:
-        numbering.has_loaded = True
+    def note(args: Any, kwargs: Any, loaded: object) -> None:
+        # A tensor or a list is data, which a script may have cached for its next launch.
+        if loaded is None or isinstance(loaded, Mapping) or hasattr(loaded, "state_dict"):
+            numbering.note_load(
+                _path_of(kwargs.get("checkpoint_id") or _argument(args, kwargs, 0, "f"))
+            )
 
     return lambda original: _after(note)(_bracket(enter)(original))
 

@@ -18,7 +18,11 @@ std::atomic<uintptr_t> environment_seen{0};
 
 }  // namespace
 
-void remember_secret(std::string_view value) {
+void remember_secret(std::string_view value, Secrecy secrecy) {
+  // Under a name such as DATASET_KEY it may as well be a part of many paths.
+  if (secrecy <= Secrecy::kIfRandom ||
+      (secrecy == Secrecy::kIfMixed && !is_secret(value, Secrecy::kIfRandom)))
+    return;
   constexpr size_t kShortestMixed = 8;
   constexpr size_t kShortestOfAll = 16;
   const bool is_distinct = value.size() >= kShortestOfAll ||
@@ -45,7 +49,7 @@ void remember_secrets_of_environment() {
   read_users_names();
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const auto [name, value] = cut_at(*entry, '=');
-    if (is_secret(value, secrecy_of(name, Setting::kYes))) remember_secret(value);
+    remember_secret(value, secrecy_of(name, Setting::kYes));
   }
 }
 

@@ -5,11 +5,13 @@
 #include <string>
 #include <string_view>
 
+#include "recorder/secrets/names.h"
+
 namespace stepwatch::recorder {
 
 // Ignores a value that could as well be a word, such as the password "postgres", and all but the
 // first 256.
-void remember_secret(std::string_view value);
+void remember_secret(std::string_view value, Secrecy secrecy);
 
 // Remembers the values of variables with a secret's name. It is quick if none has changed. Like
 // getenv, it is for the program's own threads, which may change the environment.

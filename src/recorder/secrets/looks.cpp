@@ -17,6 +17,25 @@ bool has_letters_and_digits(std::string_view value) {
   return std::ranges::any_of(value, is_letter) && std::ranges::any_of(value, is_digit);
 }
 
+// Words as a programmer joins them, such as AutoModelForCausalLM.
+bool is_camel_case(std::string_view word) {
+  if (std::ranges::any_of(word, is_digit)) return false;
+  while (!word.empty() && is_capital(word.back())) word.remove_suffix(1);
+  const auto parts = split(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+  return parts.size() >= 3 && std::ssize(parts) >= std::ranges::count_if(word, is_capital) &&
+         std::ranges::all_of(parts, [](std::string_view part) {
+           return part.size() >= 2 && part.find_first_of("aeiouy") != std::string_view::npos;
+         });
+}
+
+// Such as 23.45ms or 1.2e-05.
+bool is_measurement(std::string_view value) {
+  constexpr size_t kLongestUnit = 5;
+  const size_t end = value.find_last_of("0123456789") + 1;
+  return value.size() - end <= kLongestUnit && value.contains('.') &&
+         parse_number<double>(value.substr(0, end));
+}
+
 // Nobody would say it aloud: a UUID, or a long stretch that keeps changing between capitals, small
 // letters and digits.
 bool looks_random(std::string_view value) {
@@ -40,18 +59,24 @@ bool looks_random(std::string_view value) {
 // No word of a language: it mixes letters and digits, or looks random.
 bool looks_mixed(std::string_view value) {
   constexpr size_t kShortest = 7;
-  return looks_random(value) || (value.size() >= kShortest && is_one_word(value) &&
-                                 has_letters_and_digits(value) && !value.contains('('));
+  constexpr size_t kLongerThanWords = 16;
+  const bool is_jumble = value.size() >= kLongerThanWords &&
+                         std::ranges::all_of(value, is_letter) &&
+                         std::ranges::any_of(value.substr(1), is_capital) && !is_camel_case(value);
+  return is_jumble || looks_random(value) ||
+         (value.size() >= kShortest && is_one_word(value) && has_letters_and_digits(value) &&
+          !value.contains('('));
 }
 
-// A count, a vocabulary's <think> or [CLS], or a path.
+// A number, a vocabulary's <think> or [CLS], or a path.
 bool is_plain(std::string_view value) {
   constexpr size_t kLongestCount = 15;
   return (value.size() <= kLongestCount &&
           value.find_first_not_of("0123456789/") == std::string_view::npos) ||
          (value.starts_with('<') && value.ends_with('>')) ||
-         (value.starts_with('[') && value.ends_with(']')) ||
-         (value.starts_with('/') && !looks_random(value));
+         (value.starts_with('[') && value.ends_with(']')) || is_measurement(value) ||
+         (value.starts_with('/') && value.find_first_of("+=") == std::string_view::npos &&
+          (value.rfind('/') > 0 || !looks_random(value)));
 }
 
 }  // namespace
@@ -82,7 +107,9 @@ bool is_access_token(std::string_view word) {
   // Names such as "hf_causal_lm_for_pretraining" have no long unbroken stretch.
   return word.size() >= kShortestToken &&
          std::ranges::any_of(kPrefixes, [&](auto prefix) { return word.starts_with(prefix); }) &&
-         std::ranges::any_of(split(word, "_-"), [](auto stretch) { return stretch.size() >= 16; });
+         std::ranges::any_of(split(word, "_-"), [](auto stretch) {
+           return stretch.size() >= 16 && !is_camel_case(stretch);
+         });
 }
 
 bool is_placeholder(std::string_view value) {

@@ -63,6 +63,21 @@ bool is_password_word(std::string_view word) {
       [&](std::string_view ending) { return word.ends_with(ending); });
 }
 
+// As in `api_key_prod`, but not in `api_key_file`, which only says where the secret is.
+bool has_secret_within(const std::vector<std::string>& words) {
+  constexpr std::string_view kAboutIt[] = {"file", "path", "dir",  "name", "env",
+                                           "var",  "id",   "type", "url",  "arn"};
+  if (is_one_of(words.back(), kAboutIt)) return false;
+  for (size_t i = 0; i + 1 < words.size(); ++i) {
+    const bool opens =
+        i > 0 && (is_one_of(words[i - 1], kServices) || is_one_of(words[i - 1], kPurposes));
+    if (is_password_word(words[i]) || words[i] == "secret" ||
+        (opens && (words[i] == "key" || words[i] == "token")))
+      return true;
+  }
+  return false;
+}
+
 // "awsSecretKey", "AWS_SECRET_KEY" and "--aws-secret-key" are the same words.
 std::vector<std::string> telling_words_of(std::string_view name) {
   std::string spaced;
@@ -99,7 +114,12 @@ Secrecy secrecy_of(std::string_view name, Setting setting) {
   if (last.ends_with("secret") || last.ends_with("secrets") || last.ends_with("credential") ||
       last.ends_with("credentials") || last == "cookie")
     return kAlways;
-  if (last == "key" || last == "keys") {
+  constexpr std::string_view kInPlural[] = {"api", "access", "auth", "secret", "private", "ssh"};
+  if (last == "keys" || last == "tokens") {
+    if (is_one_of(before, kInPlural)) return last == "keys" ? kAlways : kUnlessPlain;
+    return last == "keys" ? kIfRandom : kNone;
+  }
+  if (last == "key") {
     if (opens_something) return kAlways;
     if (is_one_of(before, kOfData)) return kNone;
     const bool is_variable = words.size() > 1 && name.contains("KEY");
@@ -114,10 +134,10 @@ Secrecy secrecy_of(std::string_view name, Setting setting) {
     return is_credential ? kUnlessPlain : kIfMixed;
   }
   if (last == "pwd") return words.size() > 1 ? kAlways : kUnlessPlain;
-  constexpr std::string_view kWithAPass[] = {"db", "user", "smtp", "admin"};
-  const bool is_login =
-      last == "auth" || last == "jwt" || (last == "pass" && is_one_of(before, kWithAPass));
-  return is_login ? kUnlessPlain : kNone;
+  constexpr std::string_view kWithAPass[] = {"db", "user", "smtp", "admin", "redis", "mail"};
+  if (last == "pass") return is_one_of(before, kWithAPass) ? kUnlessPlain : kIfMixed;
+  if (last == "auth" || last == "jwt" || (last == "pat" && opens_something)) return kUnlessPlain;
+  return has_secret_within(words) ? kIfMixed : kNone;
 }
 
 bool is_exempt(std::string_view name) { return is_listed(&UsersNames::plain, name); }

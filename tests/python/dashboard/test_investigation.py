@@ -184,6 +184,12 @@ def test_a_checkpoint_that_never_ends_is_shown_with_its_stack_after_the_kill(wor
     expect(page.get_by_label("Verdict")).to_contain_text(
         "Rank 2 has been in checkpoint", timeout=90_000
     )
+    work.until(
+        lambda: (
+            work.rows("select 1 from events where name = 'source_lines'")
+            and work.rows("select 1 from events where name = 'stack'")
+        )
+    )
     work.wait(job)
     expect(page.get_by_role("heading", level=1)).to_contain_text("terminated")
     expect(page.locator(".verdict.inconclusive")).to_contain_text("Rank 2 had been in checkpoint")
@@ -309,7 +315,7 @@ def test_findings_that_raise_nothing_have_their_pictures(work, page):
         for step in range(600):
             with run.step(step):
                 run.log({"memory/current_allocated_mem": 10 + step / 20 + step % 3 / 10})
-                time.sleep(0.002)
+                time.sleep(0.02)
         """
     )
     server = work.serve()

@@ -17,7 +17,12 @@ const total = (counts: number[]) => counts.reduce((sum, count) => sum + count, 0
 
 /** The bucket under the cursor, or the last one. */
 export function indexAt(trace: Trace, cursor: number | null, isOnKey: boolean): number {
-  return cursor === null ? trace.chart.x.length - 1 : nearest(placesOf(trace, isOnKey), cursor);
+  const { x, x_last, width, axis } = trace.chart;
+  if (cursor === null) return x.length - 1;
+  if (isOnKey || axis === "time") return nearest(placesOf(trace, isOnKey), cursor);
+  // Runs begin a bucket at different steps, and must all choose the same one of the grid.
+  const onGrid = x.map((first, at) => (first === x_last[at] ? first : first - (first % width)));
+  return nearest(onGrid.map(trace.place), cursor);
 }
 
 /** Such as "2 NaN, 1 +∞", of one bucket or of all. */

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { ResultChart } from "../charts/ResultChart";
 import { ask } from "../data/api";
 import { FLEET_QUERIES } from "../data/fleetQueries";
@@ -63,7 +63,8 @@ export function SqlPage() {
   const [typed, setTyped] = useState(query);
   const [presses, setPresses] = useState(0);
   const [cancelled, setCancelled] = useState<string>();
-  useEffect(() => setTyped(query), [query]);
+  // A later effect could wipe what has been typed meanwhile.
+  useLayoutEffect(() => setTyped(query), [query]);
   const identity = `${presses} ${dialect} ${query}`;
   const isCancelled = cancelled === identity;
   // Dropping the question closes its connection, and the server then stops the query.
