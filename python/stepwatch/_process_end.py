@@ -31,10 +31,7 @@ def watch(before_exit: Callable[[], None]) -> None:
     _watched_pid = os.getpid()
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is not None and multiprocessing.parent_process() is not None:
-        from multiprocessing.util import Finalize
-
-        # Such a child leaves through os._exit, which runs no exit handler.
-        Finalize(None, _finish_child, args=(before_exit,), exitpriority=-100)
+        _watch_child(before_exit)
 
 
 def _record(error: BaseException | None) -> None:
@@ -73,24 +70,47 @@ def _watch_signal_handlers() -> None:
     _signal.signal = set_handler_and_watch
 
 
-def _finish_child(before_exit: Callable[[], None]) -> None:
-    error = sys.exc_info()[1]
-    _record(error)
-    before_exit()
-    if error is None:  # or its traceback would come to follow what it has always preceded
-        _output.flush()
-    _recorder.finish_all(exit_code_for(error) or _code_in_multiprocessing_frames())
+def _watch_child(before_exit: Callable[[], None]) -> None:
+    """multiprocessing catches its child's exception, and may leave with no exit handler run.
+
+    From Python 3.12.4 its finalisers come only when the exception and the exit code are gone. So
+    those are taken from two calls that its `_bootstrap` makes earlier.
+    """
+    import traceback
+    from multiprocessing import util
+
+    exit_code = 0
+
+    def note_exception(bootstrap: FrameType) -> None:
+        _record(sys.exc_info()[1])
+        _recorder.end_all(exit_code_for(sys.exc_info()[1]) or 1)
+
+    def note_exit_code(bootstrap: FrameType) -> None:
+        nonlocal exit_code
+        exit_code = bootstrap.f_locals.get("exitcode", 0)
+
+    def finish() -> None:
+        error = sys.exc_info()[1]
+        _record(error)
+        before_exit()
+        if error is None:  # or its traceback would come to follow what it has always preceded
+            _output.flush()
+        _recorder.finish_all(exit_code_for(error) or exit_code)
+
+    _when_bootstrap_calls(traceback, "print_exc", note_exception)
+    _when_bootstrap_calls(util, "_flush_std_streams", note_exit_code)
+    util.Finalize(None, finish, exitpriority=-100)
 
 
-def _code_in_multiprocessing_frames() -> int:
-    """From Python 3.12.4, finalisers run after a child's exception has become a local `code`."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith("multiprocessing."):
-            if frame.f_code.co_name == "_bootstrap":
-                return 0  # an older Python, where the child is still running
-            code = frame.f_locals.get("code")
-            if isinstance(code, int):
-                return code
-        frame = frame.f_back
-    return 0
+def _when_bootstrap_calls(module: object, name: str, note: Callable[[FrameType], None]) -> None:
+    original = getattr(module, name)
+    pid = os.getpid()
+
+    @functools.wraps(original)
+    def note_and_call(*args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(1)
+        if caller.f_code.co_name == "_bootstrap" and os.getpid() == pid:
+            note(caller)
+        return original(*args, **kwargs)
+
+    setattr(module, name, note_and_call)

@@ -19,6 +19,23 @@ void store_last(char* at, uint64_t word) {
 
 }  // namespace
 
+uint64_t count_values(std::string_view segment) {
+  const Window window{segment};
+  uint64_t values = 0;
+  for (size_t at = sizeof(Preamble); at < segment.size();) {
+    const std::optional<Record> record = window.record_at(at);
+    if (!record) {
+      at = window.find_record(at).value_or(segment.size());
+      continue;
+    }
+    if (record->type == RecordType::kPoints)
+      values += (record->payload.size() - sizeof(PointsHead)) / sizeof(double);
+    if (record->type == RecordType::kDocument) ++values;
+    at += record->framed_size();
+  }
+  return values;
+}
+
 Writer::Writer(std::string header, SegmentSupply& supply)
     : header_(std::move(header)), supply_(supply) {
   header_.resize(round_up_to_word(header_.size()), ' ');
@@ -39,7 +56,10 @@ bool Writer::append_padded(RecordType type, std::string_view head, std::string_v
 }
 
 void Writer::close() {
-  if (segment_) supply_.retire(std::move(segment_), cursor_);
+  if (segment_) {
+    segment_->set_values(values_);
+    supply_.retire(std::move(segment_), cursor_);
+  }
   memory_ = nullptr;
   limit_ = 0;
 }
@@ -61,15 +81,7 @@ void Writer::check_segment() {
 void Writer::recount_segment() {
   const std::optional<std::string> bytes = segment_ ? segment_->read(0, cursor_) : std::nullopt;
   if (!bytes) return;
-  const Window left{*bytes};
-  uint64_t values = 0;
-  for (auto at = left.find_record(sizeof(Preamble)); at;) {
-    const Record record = *left.record_at(*at);
-    if (record.type == RecordType::kPoints)
-      values += (record.payload.size() - sizeof(PointsHead)) / sizeof(double);
-    if (record.type == RecordType::kDocument) ++values;
-    at = left.find_record(*at + record.framed_size());
-  }
+  const uint64_t values = count_values(*bytes);
   destroyed_ += values_ - std::min(values, values_);
   values_ = values;
 }

@@ -26,6 +26,10 @@ class Segment {
 
   uint32_t number() const { return number_; }
 
+  // How many values the writer had put into it when it handed it back.
+  uint64_t values() const { return values_; }
+  void set_values(uint64_t values) { values_ = values; }
+
   // Where records can be stored directly. If null, they go through `write`.
   virtual char* memory() = 0;
   virtual bool write(size_t position, std::string_view bytes) = 0;
@@ -41,7 +45,11 @@ class Segment {
 
  private:
   uint32_t number_;
+  uint64_t values_ = 0;
 };
+
+// In the intact records of a raw segment. A document counts as one.
+uint64_t count_values(std::string_view segment);
 
 class SegmentSupply {
  public:
@@ -169,7 +177,7 @@ class Writer {
   };
   Mark latest_;
   Mark checked_;         // the latest at the time of the last check
-  uint64_t values_ = 0;  // in this segment; a document counts as one
+  uint64_t values_ = 0;  // in this segment
   uint64_t destroyed_ = 0;
 };
 

@@ -29,6 +29,13 @@ class SegmentInFile : public journal::Segment {
     file.commit();
   }
 
+ protected:
+  // The rest of a cut file's last page can still be written through a mapping, and is then lost.
+  size_t size_on_disk() const {
+    std::error_code deleted;
+    return fs::file_size(path_, deleted);  // the largest number, in that case
+  }
+
  private:
   fs::path path_;
 };
@@ -48,7 +55,9 @@ class MappedSegment final : public SegmentInFile {
   std::optional<std::string> read(size_t position, size_t size) override {
     std::string bytes(memory() + position, size);
     // This is asked afterwards, as the copying may be what finds the file cut.
-    bytes.resize(std::clamp(mapping_.shared_size(), position, position + size) - position);
+    bytes.resize(
+        std::clamp(std::min(mapping_.shared_size(), size_on_disk()), position, position + size) -
+        position);
     return bytes;
   }
 

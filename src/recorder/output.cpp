@@ -34,7 +34,7 @@ void Output::tick() {
   // This runs on the thread that prepares spare segments, so it must never wait for one. If a spare
   // is ready now, that is enough: all that is written here fits in one segment.
   if (!keeper_->may_append_without_waiting()) return;
-  dropped_.unwritable += writer_.take_destroyed();
+  dropped_.unwritable += writer_.take_destroyed() + keeper_->take_destroyed();
   if (keeper_->take_deletion()) {
     writer_.leave_segment();
     last_heartbeat_ns_ -= kHeartbeatNs;  // so that the next segment is begun now
@@ -52,8 +52,9 @@ void Output::tick() {
 
 void Output::write_end(journal::Outcome outcome, int exit_code) {
   keeper_->retry_now();
+  keeper_->await_counts();
   writer_.recount_segment();
-  dropped_.unwritable += writer_.take_destroyed();
+  dropped_.unwritable += writer_.take_destroyed() + keeper_->take_destroyed();
   write_backlog();
   dropped_.unwritable += std::exchange(backlog_, {}).size();
   backlog_bytes_ = 0;

@@ -69,6 +69,7 @@ void SegmentKeeper::retire(std::unique_ptr<journal::Segment> segment, size_t use
   if (segment->memory() == nullptr && used_bytes < journal::kSegmentBytes / 16 && !spare_) {
     failure_ = journal_.string() + ": writes fail";
   }
+  values_to_count_[segment->number()] = segment->values();
   retired_.emplace_back(std::move(segment), used_bytes);
   changed_.notify_all();
 }
@@ -94,6 +95,22 @@ void SegmentKeeper::prefault_ahead(journal::Offset writer) const {
   if (memory != nullptr) {
     prefault(memory + first, std::min(2 * kStride, journal::kSegmentBytes - first));
   }
+}
+
+void SegmentKeeper::await_counts() {
+  std::unique_lock lock(mutex_);
+  is_hurried_ = true;
+  changed_.notify_all();
+  changed_.wait_for(lock, std::chrono::seconds(1),
+                    [&] { return values_to_count_.empty() || !failure_.empty(); });
+}
+
+void SegmentKeeper::count_destroyed(uint32_t number, uint64_t values) {
+  std::string bytes;
+  const auto raw = File::open_existing(journal::raw_path(journal_, number));
+  if (raw) raw->read_at(0, journal::kSegmentBytes, bytes);
+  // A run that is deleted from its directory is meant to go.
+  if (raw || is_in_spool_) destroyed_ += values - std::min(values, journal::count_values(bytes));
 }
 
 std::string SegmentKeeper::failure() const {
@@ -181,16 +198,20 @@ void SegmentKeeper::seal_segments() {
     changed_.wait(lock, [&] { return number < sealable_ || !reserving_; });
     if (number >= sealable_) break;
     // Sealing costs more CPU than logging does, so it lets a burst pass first.
-    while (!closing_ && sealable_ - number < kMaxUnsealed &&
+    while (!closing_ && !is_hurried_ && sealable_ - number < kMaxUnsealed &&
            Clock::now() < last_turnover_ + kTick) {
       changed_.wait_until(lock, last_turnover_ + kTick);
     }
+    const uint64_t values = closing_ ? 0 : values_to_count_[number];
     lock.unlock();
+    if (values > 0) attempt([&] { count_destroyed(number, values); });
     seal_below(number + 1);
     // A segment that never seals must not hold up the rest.
     if (sealed < number) attempt([&] { disk_->seal_segment(journal_, number); });
     if (!is_in_spool_) attempt([&] { journal::join_sealed(journal_, number); });
     lock.lock();
+    values_to_count_.erase(number);
+    changed_.notify_all();
   }
   lock.unlock();
   seal_below(number);

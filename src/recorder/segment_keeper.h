@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -49,6 +50,11 @@ class SegmentKeeper final : public journal::SegmentSupply,
   // one that it hands back is put back on the disk. Each is reported once.
   bool take_deletion() { return is_deleted_.exchange(false); }
 
+  // How many values another program has destroyed since the last call, in segments that were
+  // waiting to be sealed. `await_counts` hurries those that still wait, for up to a second.
+  uint64_t take_destroyed() { return destroyed_.exchange(0); }
+  void await_counts();
+
   // Why there is no segment to be had.
   std::string failure() const;
 
@@ -60,6 +66,7 @@ class SegmentKeeper final : public journal::SegmentSupply,
   void reserve_spare(std::unique_lock<std::mutex>& lock);
   void unmap_retired(std::unique_lock<std::mutex>& lock);
   void seal_segments();
+  void count_destroyed(uint32_t number, uint64_t values);
   void spawn(const char* name, std::function<void()> work);
 
   const fs::path journal_;
@@ -73,6 +80,9 @@ class SegmentKeeper final : public journal::SegmentSupply,
       retired_;  // with the bytes used
   journal::Segment* current_ = nullptr;
   std::atomic<bool> is_deleted_{false};
+  std::map<uint32_t, uint64_t> values_to_count_;  // by segment, until it is sealed
+  std::atomic<uint64_t> destroyed_{0};
+  bool is_hurried_ = false;
   uint32_t created_ = 0;
   uint32_t sealable_ = 0;  // segments below this number are written no more
   std::chrono::steady_clock::time_point last_turnover_;

@@ -230,7 +230,7 @@ class CloudMonitoring(Service):
         if token != "granted":
             claims = jwt.decode(
                 token,
-                self.key.public_key(),
+                jwt.Key.load(self.key.public_key(), "RS256"),
                 ["RS256"],
                 audience=audience,
             )

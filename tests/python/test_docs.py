@@ -1,5 +1,6 @@
 """The manual's snippets, run as they are printed."""
 
+import os
 import re
 import sys
 
@@ -15,7 +16,7 @@ def blocks(path, language):
 
 def shell(work, script, **options):
     env = {
-        "PATH": f"{work.program.parent}:/usr/bin:/bin:/usr/local/bin",
+        "PATH": f"{work.program.parent}:{os.environ['PATH']}",
         "TMPDIR": str(work.folder),
         "GLOO_SOCKET_IFNAME": "lo",
         "PET_MASTER_ADDR": "127.0.0.1",

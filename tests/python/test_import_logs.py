@@ -226,7 +226,7 @@ def test_ranks_runs_times_and_text(work):
 def test_a_bad_log_names_its_fault_and_leaves_nothing(work, name, text, message):
     (work.folder / name).write_text(text)
     assert message in work.cli("import", name, exit_code=1).stderr
-    assert work.json("runs") == []
+    assert work.rows("select * from runs") == []
 
 
 def test_trainers_folders_other_step_columns_and_repeats(work):

@@ -80,7 +80,7 @@ def test_an_import_past_a_limit_is_refused_and_leaves_nothing(work, name):
         file.write(text)
         file.truncate(size or None)
     assert message in work.cli("import", name.split("/")[0], exit_code=1).stderr
-    assert work.json("runs") == []
+    assert work.rows("select * from runs") == []
 
 
 @pytest.mark.memory_cap_mib(4000)

@@ -146,6 +146,8 @@ def test_a_multiprocessing_child_ends_its_run(work, method, ending, exit_code, s
         exit_code=exit_code,
     )
     assert work.rows(f"select status, ({LOGGED}) from runs") == [(status, 100)]
+    classes = work.rows("select data ->> 'class' from events where name = 'exception'")
+    assert (("ZeroDivisionError",) in classes) == (ending == "1 / 0")
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

@@ -111,9 +111,12 @@ def test_common_slips_get_a_hint(work):
 
 
 def test_reading_an_absent_directory_creates_nothing(work):
+    assert "no run directory" in work.cli("runs", exit_code=1).stderr
+    assert work.rows("select * from runs") == []
+    assert not work.dir.exists()
+    work.dir.mkdir()
     assert work.json("runs") == []
     assert "No runs" in work.cli("runs").stdout
-    assert not work.dir.exists()
 
 
 def test_rm_deletes_all_the_named_runs_or_none(work, three_ranks):

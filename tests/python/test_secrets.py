@@ -138,9 +138,9 @@ def all_bytes_written(work):
     return b"".join(contents)
 
 
-def record_everywhere(work, texts, settings, env=None):
+def record_everywhere(work, texts, settings, env=None, arguments=()):
     (work.folder / "given.json").write_text(json.dumps([texts, settings]))
-    work.python(EVERYWHERE, *texts, exit_code=1, env=env)
+    work.python(EVERYWHERE, *arguments, exit_code=1, env=env)
 
 
 def test_no_secret_is_stored(work):
@@ -155,6 +155,7 @@ def test_no_secret_is_stored(work):
         f"-----BEGIN RSA PRIVATE KEY-----\n{key_body}\n-----END RSA PRIVATE KEY-----",
     ]
     record_everywhere(work, texts, settings, env={"WANDB_API_KEY": from_environment})
+    record_everywhere(work, [], {}, arguments=texts[:-2])
     written = all_bytes_written(work)
     assert b"--retries 3" in written
     assert [

@@ -131,10 +131,11 @@ def test_a_restart_whose_optimizer_does_not_count_asks_the_server_how_far_the_ru
         for _ in range(3):
             model(torch.ones(2)).sum().backward()
             optimizer.step()
+        raise SystemExit(3)
     """
     node = work.node(work.serve())
     for _ in range(2):
-        work.unchanged(job, env=node)
+        work.unchanged(job, env=node, exit_code=3)
     assert work.rows(
         "select min(step), max(step), count(*) from metrics where key = 'phase/step'"
     ) == [(0, 5, 6)]

@@ -58,7 +58,8 @@ def test_every_reading_command_prints_the_same_through_a_server(work, server):
             ), command
     for command in (["show", "a/b c&e"], ["metrics", RUN, "los"], ["sql", "delete from runs"]):
         remote = work.cli(*command, env={"STEPWATCH_SERVER": server.url}, exit_code=1).stderr
-        assert remote == work.cli(*command, exit_code=1).stderr
+        here = work.cli(*command, exit_code=1).stderr
+        assert remote == here.replace(str(work.dir), "the server's run directory")
     assert work.json("rm", RUN, "--server", f"127.0.0.1:{server.port}/") == {
         "removed": [f"p/{RUN}"]
     }
@@ -127,7 +128,7 @@ def test_the_openapi_file_describes_every_reply(server):
     }
     examples = {"run": RUN, "key": "loss", "rank": 1, "name": "answers"}
     components = closed(document["components"])
-    for path, operations in document["paths"].items():
+    for path, operations in sorted(document["paths"].items(), key=lambda one: "remove" in one[0]):
         [(method, operation)] = operations.items()
         declared = [
             components["parameters"].get(p.get("$ref", "").rpartition("/")[2], p)

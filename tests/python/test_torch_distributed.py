@@ -65,7 +65,7 @@ JOB = """
             fully_shard(model[index], mesh=mesh, reshard_after_forward=index != 2)
         fully_shard(model, mesh=mesh)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
-    for batch in DataLoader(Samples(), batch_size=8, num_workers=2):
+    for batch in DataLoader(Samples(), batch_size=8, num_workers=2, multiprocessing_context="fork"):
         loss = (model(batch) - batch[:, :1]).square().mean()
         loss.backward()
         optimizer.step()

@@ -45,7 +45,8 @@ def test_a_name_of_the_schema_may_not_be_repeated(copy, file):
 
 
 def test_each_fact_of_the_schema_is_recorded_under_that_name(root):
-    facts = re.findall(r'"(\w+) [A-Z]+"', (root / "src/schema/facts.h").read_text())
+    own = (root / "src/schema/facts.h").read_text().split("LLM Foundry")[0]
+    facts = re.findall(r'"(\w+) [A-Z]+"', own)
     writers = [*(root / "python").rglob("*.py"), root / "src/model/facts.cpp"]
     code = "".join(path.read_text() for path in writers)
     assert facts
