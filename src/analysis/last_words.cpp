@@ -98,6 +98,17 @@ void add_complaints(const AttemptRecord& attempt, int witness, Finding& finding)
   }
 }
 
+// The traceback of the rank's exception says nothing that the finding's frames do not.
+std::span<const schema::LogLine> before_traceback(const LastWords& words) {
+  auto end = std::ranges::find_last_if(words.lines, [](const schema::LogLine& line) {
+               return line.text.ends_with("Traceback (most recent call last):");
+             }).begin();
+  if (words.exception.empty() || end == words.lines.end()) return words.lines;
+  // multiprocessing names the process first.
+  if (end != words.lines.begin() && std::prev(end)->text.starts_with("Process ")) --end;
+  return {words.lines.begin(), end};
+}
+
 }  // namespace
 
 void add_last_words(const AttemptRecord& attempt, const LastWords& words, Finding& finding) {
@@ -107,7 +118,7 @@ void add_last_words(const AttemptRecord& attempt, const LastWords& words, Findin
   add_frames(words, witness->rank.number, finding);
   add_complaints(attempt, witness->rank.number, finding);
   if (finding.log_lines.empty()) {
-    for (const schema::LogLine& line : words.lines | std::views::reverse) {
+    for (const schema::LogLine& line : before_traceback(words) | std::views::reverse) {
       if (!trim(line.text).empty() && !line.text.starts_with("stepwatch: ") &&
           finding.log_lines.size() < kShown)
         finding.log_lines.insert(finding.log_lines.begin(), line);

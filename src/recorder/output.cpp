@@ -29,12 +29,18 @@ void Output::write_backlog() {
   }
 }
 
+void Output::count_destroyed() {
+  dropped_.unwritable += writer_.take_destroyed() + keeper_->take_destroyed();
+  // The count itself may have been in the segment.
+  if (writer_.has_left_segment()) dropped_as_written_ = 0;
+}
+
 void Output::tick() {
   constexpr int64_t kHeartbeatNs = 2 * kNanosPerSecond;
   // This runs on the thread that prepares spare segments, so it must never wait for one. If a spare
   // is ready now, that is enough: all that is written here fits in one segment.
   if (!keeper_->may_append_without_waiting()) return;
-  dropped_.unwritable += writer_.take_destroyed() + keeper_->take_destroyed();
+  count_destroyed();
   if (keeper_->take_deletion()) {
     writer_.leave_segment();
     last_heartbeat_ns_ -= kHeartbeatNs;  // so that the next segment is begun now
@@ -54,7 +60,7 @@ void Output::write_end(journal::Outcome outcome, int exit_code) {
   keeper_->retry_now();
   keeper_->await_counts();
   writer_.recount_segment();
-  dropped_.unwritable += writer_.take_destroyed() + keeper_->take_destroyed();
+  count_destroyed();
   write_backlog();
   dropped_.unwritable += std::exchange(backlog_, {}).size();
   backlog_bytes_ = 0;
@@ -67,7 +73,7 @@ void Output::write_end(journal::Outcome outcome, int exit_code) {
   }
   write(RecordType::kEnd, journal::End{unix_ns(), outcome, exit_code});
   // The segment that these records began may have been cut while it was the spare.
-  dropped_.unwritable += writer_.take_destroyed();
+  count_destroyed();
   if (writer_.has_left_segment()) {
     write(RecordType::kDropped, dropped_);
     write(RecordType::kEnd, journal::End{unix_ns(), outcome, exit_code});

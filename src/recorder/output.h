@@ -37,6 +37,7 @@ class Output {
 
  private:
   void write_backlog();
+  void count_destroyed();
 
   std::shared_ptr<SegmentKeeper> keeper_;
   journal::Writer writer_;

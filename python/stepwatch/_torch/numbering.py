@@ -47,7 +47,9 @@ class Numbering:
         self.given: Callable[[], Any] | None = None
         self.idle_updates = 0  # which checkpoint loaders make, to create an optimizer's state
         self._run = run
-        self._earlier_last, self._finished_began = earlier_progress(run) or (None, None)
+        earlier = earlier_progress(run)
+        self._earlier_last = earlier[0] if earlier else None
+        self._finished_began = earlier[1] if earlier else None
         self._steps = 0
         self._resumed_at: int | None = None
         self._guess = 0
