@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/magic.h>
@@ -127,8 +128,8 @@ void create_folders_in(const fs::path& root, const fs::path& folder) {
   if (::stat(root.c_str(), &of_root) != 0) throw_errno(root);
   fs::path path = root;
   for (const fs::path& part : folder.lexically_relative(root)) {
-    if (!fs::create_directory(path /= part) || (of_root.st_mode & (S_IWGRP | S_IWOTH)) == 0)
-      continue;
+    path /= part;
+    if (!fs::create_directory(path) || (of_root.st_mode & (S_IWGRP | S_IWOTH)) == 0) continue;
     // Only a member of the group may give it, and some filesystems have no modes.
     std::ignore = ::chown(path.c_str(), -1, of_root.st_gid);
     ::chmod(path.c_str(), of_root.st_mode & ALLPERMS);
@@ -166,15 +167,23 @@ int64_t modified_unix_ns(const fs::path& path) {
   return status.st_mtim.tv_sec * kNanosPerSecond + status.st_mtim.tv_nsec;
 }
 
+// Not with a directory_iterator, whose descriptor could not be guarded.
 std::vector<std::string> list_folder(const fs::path& folder) {
-  std::error_code error;
-  const fs::directory_iterator entries(folder, error);
-  if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory) {
-    return {};
-  }
-  if (error) throw std::system_error(error, folder.string());
+  const Descriptor entries(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!entries && (errno == ENOENT || errno == ENOTDIR)) return {};
+  if (!entries) throw_errno(folder);
   std::vector<std::string> names;
-  for (const auto& entry : entries) names.push_back(entry.path().filename().string());
+  alignas(dirent64) char bytes[16 << 10];
+  while (const ssize_t size = ::getdents64(entries.get(), bytes, sizeof bytes)) {
+    if (size < 0 && errno == ENOENT) break;  // it has just been deleted
+    if (size < 0) throw_errno(folder);
+    for (ssize_t at = 0; at < size;) {
+      const auto* const entry = reinterpret_cast<const dirent64*>(bytes + at);
+      if (const std::string_view name = entry->d_name; name != "." && name != "..")
+        names.emplace_back(name);
+      at += entry->d_reclen;
+    }
+  }
   std::ranges::sort(names);
   return names;
 }

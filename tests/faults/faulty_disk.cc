@@ -11,6 +11,8 @@
 
 #include <filesystem>
 #include <fstream>
+#include <mutex>
+#include <shared_mutex>
 #include <random>
 
 namespace {
@@ -51,7 +53,11 @@ std::string inode_of(const std::string& path) {
          std::to_string(status.stx_btime.tv_nsec);
 }
 
+// Held while this library has descriptors of its own open, which a rank must not close.
+std::shared_mutex descriptors_in_use;
+
 int sync_to_state(int descriptor) {
+  const std::shared_lock in_use(descriptors_in_use);
   const std::string state = state_of(descriptor);
   if (state.empty()) return 0;
   if (fails(state)) return -1;
@@ -77,6 +83,11 @@ int sync_to_state(int descriptor) {
 }
 
 }  // namespace
+
+extern "C" void close_descriptors_between_syncs() {
+  const std::unique_lock none_in_use(descriptors_in_use);
+  closefrom(3);
+}
 
 extern "C" {
 
