@@ -67,7 +67,8 @@ class Side {
     store::TextRange page{
         .min_step = range.min_step, .max_step = range.max_step, .most = kMostLines};
     for (bool is_full = true; is_full && (range.from_end || found.size() < range.most);) {
-      if ((is_cut_short_ = monotonic_ns() > deadline_ns_)) break;
+      is_cut_short_ = monotonic_ns() > deadline_ns_;
+      if (is_cut_short_) break;
       std::vector<store::Text> texts = store_.texts(writer.id, page);
       is_full = texts.size() == page.most;
       for (store::Text& text : texts) {

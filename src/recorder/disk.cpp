@@ -62,6 +62,7 @@ class MappedSegment final : public SegmentInFile {
   }
 
  private:
+  static const File& with_room(File&&) = delete;
   static const File& with_room(const File& file) {
     if (TEMP_FAILURE_RETRY(::fallocate(file.descriptor(), 0, 0, kSegmentBytes)) != 0)
       throw std::system_error(errno, std::generic_category(), file.path().string());

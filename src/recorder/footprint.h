@@ -29,9 +29,10 @@ class Footprint {
   }
 
   void prefetch() const {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    for (size_t i = 0; i < count_; ++i)
+    for (size_t i = 0; i < count_; ++i) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
       __builtin_prefetch(reinterpret_cast<const void*>(lines_[i]));
+    }
   }
 
  private:

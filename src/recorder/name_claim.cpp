@@ -31,7 +31,7 @@ std::string launch_of(Header header) {
   if (is_alone(header)) return "";
   header.command.clear();
   const DerivedName derived = derive_run_name(header);
-  const std::string launch = derived.reliable ? derived.name : "";
+  std::string launch = derived.reliable ? derived.name : "";
   // torchrun takes a new port when it restarts its ranks.
   const std::string port = variable_of(header, "MASTER_PORT");
   if (port.empty() || (derived.reliable && !variable_of(header, "TORCHELASTIC_RUN_ID").empty()))

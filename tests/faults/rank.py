@@ -1,5 +1,6 @@
 """A rank that keeps count, in a file that outlives it, of the calls that have returned."""
 
+import ctypes
 import mmap
 import os
 import sys
@@ -17,7 +18,7 @@ def open_ledger(path):
 
 def replace_descriptors():
     """Returns the files that have taken the numbers."""
-    os.closerange(3, 1024)
+    ctypes.CDLL(None).close_descriptors_between_syncs()
     return [os.open("/dev/null", os.O_RDWR) for _ in range(600)]
 
 
