@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <set>
 
 namespace stepwatch::journal {
 namespace {
@@ -21,6 +22,7 @@ void store_last(char* at, uint64_t word) {
 
 uint64_t count_values(std::string_view segment) {
   const Window window{segment};
+  std::set<uint32_t> lists;
   uint64_t values = 0;
   for (size_t at = sizeof(Preamble); at < segment.size();) {
     const std::optional<Record> record = window.record_at(at);
@@ -28,7 +30,10 @@ uint64_t count_values(std::string_view segment) {
       at = window.find_record(at).value_or(segment.size());
       continue;
     }
-    if (record->type == RecordType::kPoints)
+    // Both kinds of record begin with the list's id. Points are lost along with their names.
+    const uint32_t list = record->payload.empty() ? 0 : load<uint32_t>(record->payload.data());
+    if (record->type == RecordType::kNames) lists.insert(list);
+    if (record->type == RecordType::kPoints && lists.contains(list))
       values += (record->payload.size() - sizeof(PointsHead)) / sizeof(double);
     if (record->type == RecordType::kDocument) ++values;
     at += record->framed_size();

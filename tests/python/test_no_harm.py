@@ -61,6 +61,25 @@ def test_the_directory_is_restored_under_the_job(work):
     assert 3000 <= stored + dropped < 3020
 
 
+@pytest.mark.filterwarnings("ignore:stepwatch.*damaged")
+def test_points_whose_names_were_overwritten_are_counted(work):
+    work.python(
+        """
+        import glob
+        run = stepwatch.init("r")
+        segment = min(glob.glob("runs/runs/*/rank*/*.raw"))
+        older = open(segment, "rb").read()
+        for step in range(1000):
+            run.log({"x": step}, step)
+            if step == 20:
+                with open(segment, "r+b") as file:
+                    file.write(older)
+        """
+    )
+    stored, dropped = stored_and_dropped(work)
+    assert 1000 <= stored + dropped < 1020
+
+
 def test_the_jobs_own_bus_error_still_kills_it(work):
     work.python(
         """
