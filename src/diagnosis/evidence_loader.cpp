@@ -23,7 +23,7 @@ const Process* find_rank(const model::RunView& run, const model::Attempt& attemp
 
 analysis::LastWords load_last_words(store::Store& store, const model::RunView& run,
                                     const Process& rank, bool of_hang) {
-  constexpr size_t kLinesRead = 10;
+  constexpr size_t kLinesRead = 100;  // enough to see past a traceback
   analysis::LastWords words;
   const auto dump = model::latest_dump_of(store, rank);
   const bool has_dump = dump && dump->unix_ns >= rank.state.last_move_unix_ns;

@@ -90,9 +90,7 @@ def test_an_object_stores_mount_is_refused_at_the_start(work, mount):
     for command in (("run", "--", "true"), ("serve", "--port", 0)):
         assert "object store" in work.cli(*command, env=env, exit_code=1).stderr
     assert "object store" in work.python('stepwatch.init("r").log({"x": 1})', env=env).stderr
-    assert work.json(
-        "sql", "select last from summaries where key = 'x'", "--dir", env["STEPWATCH_SPOOL"]
-    ) == [{"last": 1}]
+    assert work.field("summary") == {"x": 1}
 
 
 def test_a_default_spool_in_a_containers_own_layer_is_warned_of(work):
