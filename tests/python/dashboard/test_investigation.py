@@ -184,12 +184,8 @@ def test_a_checkpoint_that_never_ends_is_shown_with_its_stack_after_the_kill(wor
     expect(page.get_by_label("Verdict")).to_contain_text(
         "Rank 2 has been in checkpoint", timeout=90_000
     )
-    work.until(
-        lambda: (
-            work.rows("select 1 from events where name = 'source_lines'")
-            and work.rows("select 1 from events where name = 'stack'")
-        )
-    )
+    work.until(lambda: work.value("select count(*) from events where name = 'stack'") >= 4)
+    work.until(lambda: work.rows("select 1 from events where data like '%time.sleep(300)%'"))
     work.wait(job)
     expect(page.get_by_role("heading", level=1)).to_contain_text("terminated")
     expect(page.locator(".verdict.inconclusive")).to_contain_text("Rank 2 had been in checkpoint")

@@ -155,7 +155,7 @@ def test_one_slow_rank_in_1024_stands_out(work, page):
         [re.compile("rank 613")]
     )
     heat = page.locator(".heat canvas")
-    assert heat.bounding_box()["height"] < 600
+    work.until(lambda: heat.bounding_box()["height"] < 600)
     work.until(lambda: count_pixels(heat, RED) > 2000)
     photograph(page, "1024-ranks")
     expect(page.get_by_label("Who waits for whom")).to_contain_text("for its rank 613")
