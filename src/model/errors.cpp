@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/events.h"
+#include "schema/causes.h"
 #include "schema/events.h"
 
 namespace stepwatch::model {
@@ -95,6 +96,13 @@ Errors errors_of(store::Store& store, const RunView& run, std::optional<int> onl
       return std::ranges::any_of(found.exceptions, [&](const ExceptionGroup& exception) {
         return stack.stack == schema::frames_in_traceback(exception.traceback);
       });
+    });
+    // Whoever waits for others is no cause, however rare its stack.
+    std::ranges::stable_partition(found.stacks, [](const StackGroup& group) {
+      if (group.stack.empty()) return true;
+      const auto& [file, line, function] = group.stack.front();
+      return !schema::is_waiting_frame(
+          fmt::format("File \"{}\", line {} in {}", file, line, function));
     });
     found.exceptions_left_out = cut_to_limit(found.exceptions);
     found.stacks_left_out = cut_to_limit(found.stacks);

@@ -97,7 +97,7 @@ function Attempt({ live, errors }: { live: LiveRun; errors: AttemptErrors }) {
       {leftOut(errors.exceptions_left_out, "exception")}
       {stacks.length > 0 && (
         <h3 class="trace">
-          Stacks <span class="muted">The rarest first, as that is usually the cause.</span>
+          Stacks <span class="muted">Those that wait for others come last.</span>
         </h3>
       )}
       {stacks.map((group, index) => (
