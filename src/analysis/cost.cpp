@@ -98,4 +98,8 @@ Cost cost_between(const Sample& faulty, const Sample& repaired, size_t first_ste
   return {taken / needed, taken - needed, std::move(lost)};
 }
 
+double slowdown_from(double lost_seconds, double seconds) {
+  return lost_seconds > 0 && seconds > lost_seconds ? seconds / (seconds - lost_seconds) : 1;
+}
+
 }  // namespace stepwatch::analysis

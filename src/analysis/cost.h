@@ -43,4 +43,7 @@ class CostModel {
 // Over the steps from `first_step` on.
 Cost cost_between(const Sample& faulty, const Sample& repaired, size_t first_step = 0);
 
+// How many times longer the job took for losing `lost_seconds` out of `seconds`.
+double slowdown_from(double lost_seconds, double seconds);
+
 }  // namespace stepwatch::analysis

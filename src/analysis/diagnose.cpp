@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/cost.h"
 #include "analysis/crash.h"
 #include "analysis/detectors.h"
 #include "analysis/flight_hang.h"
@@ -18,12 +19,6 @@
 
 namespace stepwatch::analysis {
 namespace {
-
-double slowdown_from(double lost_seconds, double total_seconds) {
-  return lost_seconds > 0 && total_seconds > lost_seconds
-             ? total_seconds / (total_seconds - lost_seconds)
-             : 1;
-}
 
 // A hang usually ends in timeouts or a kill, which are then not reported as a crash. If a node has
 // gone it is the other way round: that is a crash, and the others' waiting is not reported as a

@@ -14,7 +14,7 @@ namespace {
 
 namespace cause = schema::cause;
 
-constexpr size_t kShown = 4;
+constexpr size_t kBlamedShown = 4;
 
 // "all_reduce of tp", or nothing.
 std::string awaited_by(const RankState& rank) {
@@ -63,7 +63,7 @@ void describe_others(const Ranks& ranks, Finding& finding) {
         .push_back(rank);
   }
   for (const auto& [place, there] : others) {
-    if (finding.evidence.size() < 2 * kShown)
+    if (finding.evidence.size() < 2 * kBlamedShown)
       finding.evidence.push_back(fmt::format("{}: {}.", place, format_ranks(numbers_of(there))));
   }
 }
@@ -178,7 +178,8 @@ Finding describe_hang(const Ranks& ranks, const Blame& blame, const RankState& s
         "timeout and `hang_seconds`.",
         host_name(example.rank));
   }
-  for (const RankState* rank : std::span(blame.ranks).first(std::min(blame.ranks.size(), kShown)))
+  for (const RankState* rank :
+       std::span(blame.ranks).first(std::min(blame.ranks.size(), kBlamedShown)))
     finding.evidence.push_back(describe_culprit(*rank, blame.cause));
   describe_others(ranks, finding);
   if (any(ranks, &RankState::stopped_for_hang))
@@ -210,7 +211,8 @@ Finding describe_missing_start(const Ranks& ranks, const std::vector<int>& absen
                                            format_ranks(unrecorded)));
   }
   for (const RankState* rank : ranks) {
-    if (std::ranges::binary_search(absent, rank->rank.number) && finding.evidence.size() < kShown)
+    if (std::ranges::binary_search(absent, rank->rank.number) &&
+        finding.evidence.size() < kBlamedShown)
       finding.evidence.push_back(describe_culprit(*rank, cause::kNeverJoined));
   }
   describe_others(ranks, finding);

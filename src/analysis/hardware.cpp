@@ -41,18 +41,18 @@ double typical_since(const RankHardware& rank, std::string_view key, int64_t ste
   return median(std::move(values));
 }
 
-struct Fault {
+struct HardwareFault {
   int64_t step;
   std::string evidence;
 };
 
-std::optional<Fault> throttling(const Samples& samples, uint64_t reasons, int64_t from_step,
-                                const Thresholds::Hardware& thresholds) {
+std::optional<HardwareFault> throttling(const Samples& samples, uint64_t reasons, int64_t from_step,
+                                        const Thresholds::Hardware& thresholds) {
   const auto reasons_at = [&](size_t i) {
     return samples.steps[i] >= from_step ? reasons_in(samples.values[i]) & reasons : 0;
   };
   // The earliest sample from which on it has been throttled often.
-  std::optional<Fault> fault;
+  std::optional<HardwareFault> fault;
   uint64_t seen = 0;
   size_t throttled = 0;
   size_t since = 0;
@@ -78,8 +78,8 @@ std::optional<Fault> throttling(const Samples& samples, uint64_t reasons, int64_
 }
 
 // Errors from before the run are not its concern, and a reset is no error.
-std::optional<Fault> new_errors(const RankHardware& rank, std::string_view key, double least,
-                                std::string_view what) {
+std::optional<HardwareFault> new_errors(const RankHardware& rank, std::string_view key,
+                                        double least, std::string_view what) {
   const Samples& samples = series_of(rank, key);
   std::optional<int64_t> first;
   double errors = 0;
@@ -89,19 +89,19 @@ std::optional<Fault> new_errors(const RankHardware& rank, std::string_view key, 
     if (!first) first = samples.steps[i];
   }
   if (!first || errors < least) return std::nullopt;
-  return Fault{*first,
-               fmt::format("hit by {:.0f} {} ECC error{}", errors, what, errors > 1 ? "s" : "")};
+  return HardwareFault{
+      *first, fmt::format("hit by {:.0f} {} ECC error{}", errors, what, errors > 1 ? "s" : "")};
 }
 
-std::optional<Fault> memory_errors(const RankHardware& rank,
-                                   const Thresholds::Hardware& thresholds) {
+std::optional<HardwareFault> memory_errors(const RankHardware& rank,
+                                           const Thresholds::Hardware& thresholds) {
   const auto fatal = new_errors(rank, schema::hardware::kGpuEccUncorrected, 1, "uncorrected");
   return fatal ? fatal
                : new_errors(rank, schema::hardware::kGpuEccCorrected,
                             thresholds.many_corrected_errors, "corrected");
 }
 
-std::optional<Fault> xid_errors(const RankHardware& rank) {
+std::optional<HardwareFault> xid_errors(const RankHardware& rank) {
   std::map<int64_t, size_t> counts;
   std::optional<int64_t> first;
   for (const auto& [step, code] : rank.xids) {
@@ -113,11 +113,11 @@ std::optional<Fault> xid_errors(const RankHardware& rank) {
   std::vector<std::string> parts;
   for (const auto& [code, count] : counts)
     parts.push_back(describe_xid(code) + (count > 1 ? fmt::format(" {} times", count) : ""));
-  return Fault{*first, fmt::format("hit by {}", fmt::join(parts, ", "))};
+  return HardwareFault{*first, fmt::format("hit by {}", fmt::join(parts, ", "))};
 }
 
 void collect(std::span<const RankHardware> hardware,
-             const std::function<std::optional<Fault>(const RankHardware&)>& test,
+             const std::function<std::optional<HardwareFault>(const RankHardware&)>& test,
              std::string_view what, std::string_view advice, std::vector<Finding>& findings) {
   Finding finding{.kind = schema::kind::kHardware, .advice = std::string(advice)};
   for (const RankHardware& rank : hardware) {

@@ -13,11 +13,11 @@ namespace {
 using schema::Frames;
 using Role = schema::Message::Role;
 
-constexpr size_t kShown = 3;
+constexpr size_t kLinesShown = 3;
 
 std::string describe(const Frames& frames) {
   return fmt::to_string(
-      fmt::join(frames | std::views::take(kShown) | std::views::transform(schema::describe),
+      fmt::join(frames | std::views::take(kLinesShown) | std::views::transform(schema::describe),
                 ", called from "));
 }
 
@@ -84,7 +84,7 @@ void add_complaints(const AttemptRecord& attempt, int witness, Finding& finding)
     const bool is_blamed = std::ranges::binary_search(finding.ranks, number);
     if (!is_blamed && number != witness) {
       if (message->role >= Role::kNetwork) echoing.push_back(number);
-    } else if (finding.log_lines.size() < kShown && message->role != Role::kScheduler &&
+    } else if (finding.log_lines.size() < kLinesShown && message->role != Role::kScheduler &&
                (message->role != Role::kEcho || !is_blamed)) {
       finding.log_lines.push_back(line);
       if (number == witness)
@@ -120,7 +120,7 @@ void add_last_words(const AttemptRecord& attempt, const LastWords& words, Findin
   if (finding.log_lines.empty()) {
     for (const schema::LogLine& line : before_traceback(words) | std::views::reverse) {
       if (!trim(line.text).empty() && !line.text.starts_with("stepwatch: ") &&
-          finding.log_lines.size() < kShown)
+          finding.log_lines.size() < kLinesShown)
         finding.log_lines.insert(finding.log_lines.begin(), line);
     }
   }

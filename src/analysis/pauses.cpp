@@ -22,9 +22,9 @@ struct Pause {
   double seconds;
 };
 
-using Pauses = std::vector<Pause>;  // by step
+using PauseList = std::vector<Pause>;  // by step
 
-double seconds_of(const Pauses& pauses) {
+double seconds_of(const PauseList& pauses) {
   return std::accumulate(pauses.begin(), pauses.end(), 0.0,
                          [](double sum, const Pause& pause) { return sum + pause.seconds; });
 }
@@ -34,7 +34,7 @@ double usual(const Workload& workload, const Grid& grid, size_t rank, const Inde
   return quantile(sample_of(workload, grid, {&rank, 1}, steps), 0.4);
 }
 
-Pauses list_pauses(const Workload& workload, const Grid& own, const Indexes& some_steps) {
+PauseList list_pauses(const Workload& workload, const Grid& own, const Indexes& some_steps) {
   const auto& thresholds = workload.thresholds.pauses;
   const Grid& units = workload.timings.work_units;
   Sample lengths;
@@ -48,7 +48,7 @@ Pauses list_pauses(const Workload& workload, const Grid& own, const Indexes& som
   std::iota(all.begin(), all.end(), 0);
   const Indexes some_ranks = subsample(all, 15);
 
-  Pauses pauses;
+  PauseList pauses;
   for (const size_t rank : all) {
     std::optional<double> noise;
     std::optional<double> usual_units;
@@ -77,7 +77,7 @@ Pauses list_pauses(const Workload& workload, const Grid& own, const Indexes& som
 
 // The share of the pauses' time that each phase has, the largest first.
 std::vector<std::pair<double, const Phase*>> shares_of_phases(const Workload& workload,
-                                                              const Pauses& pauses,
+                                                              const PauseList& pauses,
                                                               const Indexes& some_steps) {
   std::vector<std::pair<double, const Phase*>> shares;
   for (const size_t index : workload.own_phases) {
@@ -95,15 +95,15 @@ std::vector<std::pair<double, const Phase*>> shares_of_phases(const Workload& wo
   return shares;
 }
 
-double share_of_collections(const Timings& timings, const Pauses& pauses) {
+double share_of_collections(const Timings& timings, const PauseList& pauses) {
   double seconds = 0;
-  for (const auto& [step, rank, length] : timings.collection_seconds.empty() ? Pauses() : pauses)
+  for (const auto& [step, rank, length] : timings.collection_seconds.empty() ? PauseList() : pauses)
     seconds += std::min<double>(timings.collection_seconds(rank, step), length);
   return seconds / seconds_of(pauses);
 }
 
 // For the pauses of one rank.
-double share_off_cpu(const Workload& workload, const Pauses& pauses, const Indexes& some_steps) {
+double share_off_cpu(const Workload& workload, const PauseList& pauses, const Indexes& some_steps) {
   const Grid& cpu = workload.timings.cpu_seconds;
   if (cpu.empty()) return 0;
   const double usual_cpu = usual(workload, cpu, pauses[0].rank, some_steps);
@@ -114,7 +114,7 @@ double share_off_cpu(const Workload& workload, const Pauses& pauses, const Index
 }
 
 // The rank that has most of the pauses' time, if one has.
-std::optional<size_t> usual_culprit(const Pauses& pauses, double least_share) {
+std::optional<size_t> usual_culprit(const PauseList& pauses, double least_share) {
   std::map<size_t, double> by_rank;
   for (const Pause& pause : pauses) by_rank[pause.rank] += pause.seconds;
   const auto [rank, seconds] =
@@ -123,14 +123,14 @@ std::optional<size_t> usual_culprit(const Pauses& pauses, double least_share) {
 }
 
 // Whether they have come to most ranks or, in a large job, hardly twice to any.
-bool do_rotate(const Workload& workload, const Pauses& pauses) {
+bool do_rotate(const Workload& workload, const PauseList& pauses) {
   std::set<size_t> ranks;
   for (const Pause& pause : pauses) ranks.insert(pause.rank);
   return 2 * ranks.size() > std::min(workload.rank_count(), pauses.size());
 }
 
 // Pauses of one rank in consecutive steps are one episode.
-size_t count_episodes(const Pauses& pauses) {
+size_t count_episodes(const PauseList& pauses) {
   std::map<size_t, size_t> last_step;
   return std::ranges::count_if(pauses, [&](const Pause& pause) {
     const auto [last, is_first] = last_step.try_emplace(pause.rank, pause.step);
@@ -144,7 +144,7 @@ Scenario without(std::span<const Pause> pauses, Scenario scenario) {
   return scenario;
 }
 
-void set_dates(const Workload& workload, const Pauses& pauses, Finding& finding) {
+void set_dates(const Workload& workload, const PauseList& pauses, Finding& finding) {
   size_t longest_gap = workload.thresholds.steps.least_judged;
   for (size_t i = 1; i < pauses.size(); ++i)
     longest_gap = std::max(longest_gap, pauses[i].step - pauses[i - 1].step);
@@ -154,7 +154,7 @@ void set_dates(const Workload& workload, const Pauses& pauses, Finding& finding)
   if (finding.is_over) finding.until_step = workload.timings.steps[pauses.back().step].number;
 }
 
-void put_into_words(const Workload& workload, const Pauses& pauses, Finding& finding) {
+void put_into_words(const Workload& workload, const PauseList& pauses, Finding& finding) {
   const bool of_collections = finding.cause == schema::cause::kGarbageCollection;
   const std::string why = of_collections ? " to collect garbage" : in_phase(finding.phase);
   const bool rotates = finding.ranks.empty();
@@ -192,7 +192,7 @@ void put_into_words(const Workload& workload, const Pauses& pauses, Finding& fin
 
 // Whether they fall in a minority of the steps over which they spread. The first and the last tenth
 // may be strays, far from the rest.
-bool are_sparse(const Workload& workload, const Pauses& pauses) {
+bool are_sparse(const Workload& workload, const PauseList& pauses) {
   const size_t strays = pauses.size() / 10;
   const auto place = [&](const Pause& pause) {
     return std::ranges::lower_bound(workload.judged, pause.step);
@@ -207,11 +207,11 @@ std::vector<SlowRank> take_those_that_pause(const Workload& workload, const Grid
                                             std::vector<SlowRank>& slow_ranks) {
   if (slow_ranks.empty()) return {};
   const auto& thresholds = workload.thresholds.pauses;
-  std::map<size_t, Pauses> by_rank;
+  std::map<size_t, PauseList> by_rank;
   for (const Pause& pause : list_pauses(workload, workload.own, subsample(workload.judged, 200)))
     by_rank[pause.rank].push_back(pause);
   const auto is_steady = [&](const SlowRank& slow) {
-    Pauses& pauses = by_rank[slow.rank];
+    PauseList& pauses = by_rank[slow.rank];
     if (count_episodes(pauses) < thresholds.least_episodes || !are_sparse(workload, pauses))
       return true;
     double excess = 0;
@@ -234,7 +234,7 @@ std::optional<Finding> find_pauses(const Workload& workload, const CostModel& mo
                                    Scenario& scenario, Diagnosis& diagnosis) {
   const auto& thresholds = workload.thresholds.pauses;
   const Indexes some_steps = subsample(workload.judged, 200);
-  Pauses pauses = list_pauses(workload, scenario.own, some_steps);
+  PauseList pauses = list_pauses(workload, scenario.own, some_steps);
   if (pauses.empty()) return std::nullopt;
   const auto culprit = usual_culprit(pauses, thresholds.named_share);
   if (culprit) std::erase_if(pauses, [&](const Pause& pause) { return pause.rank != *culprit; });
@@ -253,7 +253,7 @@ std::optional<Finding> find_pauses(const Workload& workload, const CostModel& mo
   if (!culprit && !do_rotate(workload, pauses)) return std::nullopt;
 
   const Sample faulty = model.step_seconds(scenario);
-  Pauses shorter = pauses;
+  PauseList shorter = pauses;
   shorter.erase(std::ranges::max_element(shorter, {}, &Pause::seconds));
   const size_t onset = pauses.front().step;
   const double slowdown =

@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "analysis/cost.h"
 #include "analysis/summary.h"
 
 namespace stepwatch::analysis {
@@ -17,10 +18,6 @@ double sum_from(const std::vector<double>& by_step, size_t first) {
   return first < by_step.size()
              ? std::accumulate(by_step.begin() + static_cast<ptrdiff_t>(first), by_step.end(), 0.0)
              : 0;
-}
-
-double slowdown_from(double lost_seconds, double seconds) {
-  return lost_seconds > 0 && seconds > lost_seconds ? seconds / (seconds - lost_seconds) : 1;
 }
 
 // The finding with only what it has cost in the new steps, and one for each slow rank.

@@ -11,8 +11,6 @@
 namespace stepwatch::analysis {
 namespace {
 
-using Role = Phase::Role;
-
 void group_stages(Workload& workload) {
   // Numbered stages follow their numbers; named ones, their lowest ranks.
   std::map<std::pair<std::string, std::string>, size_t> known;
@@ -49,7 +47,7 @@ Sample median_step_seconds(const Workload& workload) {
 std::vector<bool> paused_steps(const Workload& workload) {
   std::vector<bool> paused(workload.step_count());
   for (const Phase& phase : workload.timings.phases) {
-    if (phase.role != Role::kPause) continue;
+    if (phase.role != Phase::Role::kPause) continue;
     for (size_t rank = 0; rank < workload.rank_count(); ++rank) {
       for (size_t step = 0; step < paused.size(); ++step) {
         if (phase.seconds(rank, step) > 0) paused[step] = true;
@@ -135,12 +133,12 @@ std::optional<size_t> find_hidden_wait(const Workload& workload) {
 
 void sort_phases(Workload& workload) {
   const std::vector<Phase>& phases = workload.timings.phases;
-  const bool marks_waits = std::ranges::count(phases, Role::kWait, &Phase::role) > 0;
+  const bool marks_waits = std::ranges::count(phases, Phase::Role::kWait, &Phase::role) > 0;
   for (size_t i = 0; i < phases.size(); ++i) {
-    if (phases[i].role == Role::kPause) continue;
+    if (phases[i].role == Phase::Role::kPause) continue;
     // If no wait is marked, the collectives are probably in the time that has no phase.
-    const bool own =
-        phases[i].role == Role::kWork || (phases[i].role != Role::kWait && marks_waits);
+    const bool own = phases[i].role == Phase::Role::kWork ||
+                     (phases[i].role != Phase::Role::kWait && marks_waits);
     (own ? workload.own_phases : workload.wait_phases).push_back(i);
   }
   if (const auto hidden = find_hidden_wait(workload)) {

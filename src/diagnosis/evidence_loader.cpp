@@ -12,7 +12,6 @@
 namespace stepwatch::diagnosis {
 namespace {
 
-using analysis::Finding;
 using model::Process;
 
 const Process* find_rank(const model::RunView& run, const model::Attempt& attempt, int number) {
@@ -85,7 +84,7 @@ void add_profiles(store::Store& store, const Process& rank, const store::Range& 
 
 analysis::ProfileComparison compare_profiles(store::Store& store, const model::RunView& run,
                                              const model::Attempt& attempt, const Process& slow,
-                                             const Finding& finding) {
+                                             const analysis::Finding& finding) {
   constexpr size_t kMostPeers = 6;
   const store::Range steps{finding.since_step.value_or(0), finding.until_step.value_or(INT64_MAX)};
   analysis::ProfileComparison profiles{slow.rank};
@@ -108,7 +107,7 @@ analysis::ProfileComparison compare_profiles(store::Store& store, const model::R
 }
 
 void add_slow_code(store::Store& store, const model::RunView& run,
-                   const analysis::Thresholds& thresholds, Finding& finding) {
+                   const analysis::Thresholds& thresholds, analysis::Finding& finding) {
   const int number =
       finding.shares.empty()
           ? finding.ranks.at(0)
@@ -126,8 +125,8 @@ void add_slow_code(store::Store& store, const model::RunView& run,
 
 void add_evidence_of_code(store::Store& store, const model::RunView& run,
                           const analysis::RunRecord& record, const analysis::Thresholds& thresholds,
-                          std::vector<Finding>& findings) {
-  for (Finding& finding : findings) {
+                          std::vector<analysis::Finding>& findings) {
+  for (analysis::Finding& finding : findings) {
     const bool is_of_own_work =
         finding.kind == schema::kind::kSlowRank || finding.kind == schema::kind::kPauses;
     if (is_of_own_work && !finding.is_explained) add_slow_code(store, run, thresholds, finding);

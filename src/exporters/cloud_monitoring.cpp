@@ -18,7 +18,7 @@ constexpr int64_t kWindowSeconds = 5;
 constexpr int64_t kOldestWindows = 23 * 3600 / kWindowSeconds;
 constexpr int64_t kFurthestWindowsAhead = 60 / kWindowSeconds;
 constexpr size_t kSeriesInARequest = 200;
-constexpr size_t kPointsInARound = 20'000;
+constexpr size_t kCloudPointsInARound = 20'000;
 constexpr size_t kMaxTypesOfARun = 500;
 constexpr int kMostTries = 4;  // of a request that only luck can help
 
@@ -99,7 +99,7 @@ class CloudMonitoring final : public Destination {
     Windows windows(state);
     follower.read(
         state, [&](const Sample& sample) { add(sample, windows, state); },
-        [&] { return windows.size >= kPointsInARound || windows.is_far_ahead(); });
+        [&] { return windows.size >= kCloudPointsInARound || windows.is_far_ahead(); });
     if (const auto percent =
             windows.is_far_ahead() ? std::nullopt : new_goodput(spec_, status, state)) {
       state["run"] = {status->entry.project, status->entry.name};

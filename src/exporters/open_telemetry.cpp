@@ -14,7 +14,7 @@ namespace {
 using protozero::pbf_writer;
 
 constexpr size_t kPointsInARequest = 5000;
-constexpr size_t kPointsInARound = 50'000;
+constexpr size_t kOtlpPointsInARound = 50'000;
 
 // Field numbers, from opentelemetry-proto.
 enum : uint32_t { kResourceMetrics = 1 };
@@ -200,7 +200,7 @@ class OpenTelemetry final : public Destination {
             add(origin, "stepwatch.step",
                 {sample.rank, sample.unix_ns, static_cast<double>(sample.step)});
         },
-        [&] { return total >= kPointsInARound; });
+        [&] { return total >= kOtlpPointsInARound; });
     if (const auto percent = new_goodput(spec_, status, state))
       add({status->entry.project, status->entry.name, ""}, "stepwatch.goodput",
           {std::nullopt, unix_ns(), *percent});

@@ -8,8 +8,6 @@
 namespace stepwatch::importers {
 namespace {
 
-constexpr int kMaxRanks = 100'000;
-
 bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

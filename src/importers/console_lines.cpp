@@ -13,10 +13,9 @@
 namespace stepwatch::importers {
 namespace {
 
-constexpr size_t kMaxFileBytes = size_t{1} << 30;
-constexpr size_t kChunkBytes = 1 << 20;
+constexpr size_t kMaxConsoleBytes = size_t{1} << 30;
+constexpr size_t kConsoleChunkBytes = 1 << 20;
 constexpr int64_t kDayNs = 86'400 * kNanosPerSecond;
-constexpr int kMaxRanks = 100'000;
 
 // What stands in front of a line.
 struct Prefixes {
@@ -156,12 +155,13 @@ void find_times(std::span<ConsoleLine> lines, int64_t modified_unix_ns) {
 
 void read_file(const fs::path& path, const ImportRequest& request,
                std::vector<ConsoleLine>& lines) {
-  const File file = open_input(path, kMaxFileBytes);
+  const File file = open_input(path, kMaxConsoleBytes);
   const auto stream =
       path.extension() == ".err" ? journal::Stream::kStderr : journal::Stream::kStdout;
   recorder::LineCutter cutter;
   std::string chunk;
-  for (size_t at = 0; chunk.clear(), file.read_at(at, kChunkBytes, chunk) > 0; at += chunk.size()) {
+  for (size_t at = 0; chunk.clear(), file.read_at(at, kConsoleChunkBytes, chunk) > 0;
+       at += chunk.size()) {
     request.on_progress(at, file.size());
     std::string_view bytes = at == 0 ? without_byte_order_mark(chunk) : chunk;
     while (auto text = cutter.next_line(bytes)) lines.push_back({{stream, 0, std::move(*text)}});

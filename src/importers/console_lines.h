@@ -8,6 +8,9 @@
 
 namespace stepwatch::importers {
 
+// A larger number in a console log is not taken for a rank.
+constexpr int kMaxRanks = 100'000;
+
 struct ConsoleLine : MetricLog::Line {
   std::optional<int> rank{};
   std::optional<int> task{};  // Slurm's, which under torchrun is a node

@@ -15,7 +15,7 @@
 namespace stepwatch::importers {
 namespace {
 
-constexpr size_t kChunkBytes = 1 << 20;
+constexpr size_t kCsvChunkBytes = 1 << 20;
 constexpr size_t kHeaderWithinBytes = 64 << 10;
 
 std::string without_hard_spaces(std::string text) {
@@ -132,7 +132,7 @@ std::string CsvTable::for_each_row(const std::function<void(const CsvRow&)>& vis
 
   uint64_t digest = 0;
   std::string chunk;
-  for (size_t at = 0; chunk.clear(), file_.read_at(at, kChunkBytes, chunk) > 0;
+  for (size_t at = 0; chunk.clear(), file_.read_at(at, kCsvChunkBytes, chunk) > 0;
        at += chunk.size()) {
     on_progress(at, file_.size());
     digest = XXH3_64bits_withSeed(chunk.data(), chunk.size(), digest);

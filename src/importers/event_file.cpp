@@ -13,10 +13,10 @@
 namespace stepwatch::importers {
 namespace {
 
-constexpr size_t kHeadBytes = 12;
+constexpr size_t kEventHeadBytes = 12;
 constexpr size_t kChecksumBytes = 4;
 constexpr size_t kWindowBytes = 1 << 20;
-constexpr size_t kMaxRecordBytes = 64 << 20;
+constexpr size_t kMaxEventBytes = 64 << 20;
 
 // TensorFlow's DataType.
 enum Type : int {
@@ -220,9 +220,9 @@ void read_event_file(const File& file, const EventVisitor& visitor) {
   EventDecoder decoder(visitor);
   size_t offset = 0;
   bool in_damage = false;
-  while (offset + kHeadBytes <= size) {
-    const std::string_view head = window.at(offset, kHeadBytes);
-    if (head.size() < kHeadBytes) break;
+  while (offset + kEventHeadBytes <= size) {
+    const std::string_view head = window.at(offset, kEventHeadBytes);
+    if (head.size() < kEventHeadBytes) break;
     if (masked_checksum(head.substr(0, 8)) != load<uint32_t>(&head[8])) {
       if (offset == 0) fail("{}: this is not a TensorBoard event file", file.path().string());
       if (!std::exchange(in_damage, true)) visitor.on_skipped("damaged records");
@@ -231,11 +231,11 @@ void read_event_file(const File& file, const EventVisitor& visitor) {
     }
     in_damage = false;
     const auto length = load<uint64_t>(head.data());
-    if (length > size || offset + kHeadBytes + length + kChecksumBytes > size) break;
-    if (length > kMaxRecordBytes) {
+    if (length > size || offset + kEventHeadBytes + length + kChecksumBytes > size) break;
+    if (length > kMaxEventBytes) {
       visitor.on_skipped("records over 64 MiB");
     } else if (const std::string_view rest =
-                   window.at(offset + kHeadBytes, length + kChecksumBytes);
+                   window.at(offset + kEventHeadBytes, length + kChecksumBytes);
                rest.size() < length + kChecksumBytes ||
                masked_checksum(rest.substr(0, length)) != load<uint32_t>(&rest[length])) {
       visitor.on_skipped("damaged records");
@@ -246,7 +246,7 @@ void read_event_file(const File& file, const EventVisitor& visitor) {
         visitor.on_skipped("damaged records");
       }
     }
-    visitor.on_progress(offset += kHeadBytes + length + kChecksumBytes);
+    visitor.on_progress(offset += kEventHeadBytes + length + kChecksumBytes);
   }
   if (offset < size && !in_damage) visitor.on_skipped("last records that were cut short");
 }

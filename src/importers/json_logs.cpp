@@ -10,9 +10,9 @@
 namespace stepwatch::importers {
 namespace {
 
-constexpr size_t kMaxFileBytes = size_t{4} << 30;
+constexpr size_t kMaxJsonBytes = size_t{4} << 30;
 constexpr size_t kMaxDocumentBytes = 256 << 20;
-constexpr size_t kChunkBytes = 1 << 20;
+constexpr size_t kJsonChunkBytes = 1 << 20;
 
 std::string_view content_of(std::string_view bytes) { return trim(without_byte_order_mark(bytes)); }
 
@@ -41,7 +41,7 @@ void for_each_line(const File& file, size_t most_bytes, const ImportRequest& req
   std::string pending;
   for (size_t at = 0, got = 1; got > 0; at += got) {
     size_t searched = pending.size();
-    got = file.read_at(at, kChunkBytes, pending);
+    got = file.read_at(at, kJsonChunkBytes, pending);
     size_t start = 0;
     for (size_t end = 0; start < pending.size(); start = searched = end + 1) {
       end = std::find_if(pending.begin() + static_cast<ptrdiff_t>(searched), pending.end(),
@@ -244,7 +244,7 @@ bool is_json_log(const fs::path& path) {
 }
 
 MetricLogs read_json_log(const fs::path& path, const ImportRequest& request) {
-  const File file = open_input(path, kMaxFileBytes);
+  const File file = open_input(path, kMaxJsonBytes);
   return read_with_or_without_ranks(path, request,
                                     [&](const std::string& rank_key, RankEvidence& evidence) {
                                       EntryReader reader(file, request, rank_key, evidence);

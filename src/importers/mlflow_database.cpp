@@ -44,7 +44,7 @@ std::string text_at(sqlite3_stmt* row, int column) {
   return {text, text + sqlite3_column_bytes(row, column)};
 }
 
-MetricLogs read_run(const Database& database, MlflowRun run) {
+MetricLogs read_database_run(const Database& database, MlflowRun run) {
   database.for_each_row(
       "SELECT key, value FROM params WHERE run_uuid = ?", run.id,
       [&](sqlite3_stmt* row) { run.parameters[text_at(row, 0)] = text_at(row, 1); });
@@ -83,7 +83,7 @@ Sources find_runs_in_mlflow_database(const fs::path& file) try {
                             text_at(row, 3),
                             sqlite3_column_double(row, 4),
                             sqlite3_column_double(row, 5)};
-        sources.push_back({file, std::bind_front(read_run, database, run)});
+        sources.push_back({file, std::bind_front(read_database_run, database, run)});
       });
   if (sources.empty()) fail("{}: this store of MLflow's has no runs", file.string());
   return sources;

@@ -46,7 +46,7 @@ void read_metric(const fs::path& file, const std::string& key, MetricLog& log) {
   }
 }
 
-MetricLogs read_run(const fs::path& meta_file) {
+MetricLogs read_run_folder(const fs::path& meta_file) {
   constexpr std::array kStatuses{"", "RUNNING", "SCHEDULED", "FINISHED", "FAILED", "KILLED"};
   const Json meta = read_yaml_mapping(meta_file);
   if (text_of(meta, "lifecycle_stage") == "deleted") return {};
@@ -84,7 +84,7 @@ Sources find_runs_in_mlflow_folders(const Files& files) {
     const bool is_of_run = meta == "\n"
                                ? file.parent_path().filename().native().size() == kLengthOfId
                                : meta.find("\nartifact_uri:") != std::string::npos;
-    if (is_of_run) sources.push_back({file, std::bind_front(read_run, file)});
+    if (is_of_run) sources.push_back({file, std::bind_front(read_run_folder, file)});
   }
   return sources;
 }

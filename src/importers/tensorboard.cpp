@@ -13,7 +13,7 @@ namespace {
 
 using Part = MetricLog::Part;
 
-constexpr size_t kMaxFileBytes = size_t{64} << 30;
+constexpr size_t kMaxEventFileBytes = size_t{64} << 30;
 
 bool is_event_file(const fs::path& path) {
   return path.filename().native().find("tfevents") != std::string::npos;
@@ -59,7 +59,8 @@ void add_settings_from_below(const fs::path& folder, MetricLog& log) {
     for (const fs::path& path : files_under(folder / name)) {
       MetricLog below;
       try {
-        if (is_event_file(path)) read_file(open_input(path, kMaxFileBytes), below, [](size_t) {});
+        if (is_event_file(path))
+          read_file(open_input(path, kMaxEventFileBytes), below, [](size_t) {});
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
         // That folder is a run too, and the file is named when that is read.
       }
@@ -75,7 +76,7 @@ MetricLogs read_folder(const Files& files, const ImportRequest& request) {
   for (const fs::path& path : files) {
     const size_t points_before = log.point_count();
     try {
-      const File file = open_input(path, kMaxFileBytes);
+      const File file = open_input(path, kMaxEventFileBytes);
       read_file(file, log,
                 [&, size = file.size()](size_t offset) { request.on_progress(offset, size); });
     } catch (const std::runtime_error& error) {

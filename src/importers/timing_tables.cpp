@@ -17,10 +17,10 @@ namespace stepwatch::importers {
 namespace {
 
 constexpr size_t kMaxPhases = 1'000;
-constexpr size_t kMaxRanks = 100'000;
+constexpr size_t kMaxTimedRanks = 100'000;
 constexpr double kMaxSeconds = 1e7;
 
-class TableReader {
+class TimingTableReader {
  public:
   ImportedTimings& timings() { return timings_; }
 
@@ -84,7 +84,7 @@ class TableReader {
     const int64_t number = row.integer("rank");
     if (number < 0 || number >= journal::kMaxWorldSize) row.reject("rank", "is out of range");
     RankTimings& rank = timings_.ranks[static_cast<int>(number)];
-    if (timings_.ranks.size() > kMaxRanks)
+    if (timings_.ranks.size() > kMaxTimedRanks)
       row.reject("rank", "is one too many: a table may have 100,000 ranks");
     if (rank.host.empty()) rank.host = label(row, "host");
     std::string stage = lower(label(row, "stage"));
@@ -132,7 +132,7 @@ bool is_timing_table(const fs::path& path) try {
 ImportedTimings read_timing_table(const ImportRequest& request) {
   constexpr size_t kPlain = 0;
   CsvTable table = open_table(request.path);
-  TableReader reader;
+  TimingTableReader reader;
   const bool has_wait_column = table.has("wait");
   const std::string digest = table.for_each_row(
       [&](const CsvRow& row) {

@@ -14,7 +14,7 @@ namespace stepwatch::importers {
 namespace {
 
 constexpr size_t kMaxTraceBytes = size_t{4} << 30;
-constexpr size_t kChunkBytes = 1 << 16;
+constexpr size_t kTraceChunkBytes = 1 << 16;
 
 // The bytes of a file, unpacked if it is gzipped.
 class Unpacked final : public std::streambuf {
@@ -26,7 +26,7 @@ class Unpacked final : public std::streambuf {
 
  private:
   int_type underflow() override {
-    const int size = gzread(file_.get(), chunk_.data(), kChunkBytes);
+    const int size = gzread(file_.get(), chunk_.data(), kTraceChunkBytes);
     if (size <= 0) return traits_type::eof();
     total_ += size;
     if (total_ > kMaxTraceBytes) fail("{}: a trace may have 4 GiB at most, unpacked", path_);
@@ -36,7 +36,7 @@ class Unpacked final : public std::streambuf {
 
   std::string path_;
   std::unique_ptr<gzFile_s, decltype(&gzclose)> file_{nullptr, gzclose};
-  std::string chunk_ = std::string(kChunkBytes, '\0');
+  std::string chunk_ = std::string(kTraceChunkBytes, '\0');
   size_t total_ = 0;
 };
 
@@ -100,8 +100,8 @@ void add_description(const Json& document, Trace& trace) {
 bool is_trace_file(const fs::path& path) try {
   const std::string name = lower(path.filename().native());
   if (!name.ends_with(".json") && !name.ends_with(".gz")) return false;
-  std::string start(kChunkBytes, '\0');
-  Unpacked(path).sgetn(start.data(), kChunkBytes);
+  std::string start(kTraceChunkBytes, '\0');
+  Unpacked(path).sgetn(start.data(), kTraceChunkBytes);
   return start.find(R"("traceEvents")") != std::string::npos ||
          start.find(R"("distributedInfo")") != std::string::npos ||
          start.find(R"("deviceProperties")") != std::string::npos;

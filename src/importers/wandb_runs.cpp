@@ -16,7 +16,7 @@
 namespace stepwatch::importers {
 namespace {
 
-constexpr size_t kMaxFileBytes = size_t{64} << 30;
+constexpr size_t kMaxWandbBytes = size_t{64} << 30;
 constexpr size_t kMaxDepth = 50;
 
 enum Record : uint32_t {
@@ -264,7 +264,7 @@ class AttemptReader {
   std::array<recorder::LineCutter, 2> cutters_;
 };
 
-MetricLogs read_run(const Files& files, const ImportRequest& request) {
+MetricLogs read_wandb_run(const Files& files, const ImportRequest& request) {
   MetricLogs logs;
   MetricLog& log = logs[files[0].stem()];
   for (const fs::path& path : files) {
@@ -274,7 +274,7 @@ MetricLogs read_run(const Files& files, const ImportRequest& request) {
       log.skip("files that cannot be read", path);
       continue;
     }
-    const File file = open_input(path, kMaxFileBytes);
+    const File file = open_input(path, kMaxWandbBytes);
     AttemptReader reader(path, log);
     read_wandb_file(
         file, {.on_record = [&](std::string_view record) { reader.read(record); },
@@ -301,7 +301,7 @@ Sources find_wandb_runs(const Files& files, const ImportRequest& request) {
       const std::string folder = file.parent_path().filename();
       return folder.substr(std::min(folder.find("run-"), folder.size()));
     });
-    sources.push_back({attempts[0], std::bind_front(read_run, attempts, std::cref(request))});
+    sources.push_back({attempts[0], std::bind_front(read_wandb_run, attempts, std::cref(request))});
   }
   return sources;
 }

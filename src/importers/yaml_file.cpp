@@ -9,7 +9,7 @@
 namespace stepwatch::importers {
 namespace {
 
-constexpr size_t kMaxFileBytes = 1 << 20;
+constexpr size_t kMaxYamlBytes = 1 << 20;
 
 Json scalar_in(const YAML::Node& node) {
   const std::string& text = node.Scalar();
@@ -41,8 +41,8 @@ Json convert(const YAML::Node& node, int depth, size_t& bytes_left) {
 }  // namespace
 
 Json read_yaml_mapping(const fs::path& path) try {
-  size_t bytes_left = 8 * kMaxFileBytes;
-  const Json value = convert(YAML::Load(read_whole(path, kMaxFileBytes)), 0, bytes_left);
+  size_t bytes_left = 8 * kMaxYamlBytes;
+  const Json value = convert(YAML::Load(read_whole(path, kMaxYamlBytes)), 0, bytes_left);
   if (!value.is_object() && !value.is_null()) fail("{}: this YAML is not a mapping", path.string());
   return value.is_null() ? Json::object() : value;
 } catch (const YAML::Exception& error) {

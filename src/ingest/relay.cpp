@@ -22,6 +22,32 @@ using schema::metadata::time_of;
 constexpr size_t kMaxRuns = 10'000;
 constexpr size_t kMaxEchoedKeys = 10'000;
 
+Json without_prefixes(const Json& metadata) {
+  constexpr std::string_view kPrefix = "mosaicml/";
+  Json update = Json::object();
+  for (const auto& [key, value] : metadata.items())
+    update[key.substr(key.starts_with(kPrefix) ? kPrefix.size() : 0)] = value;
+  return update;
+}
+
+bool begins_training(const Json& update) {
+  return update.contains(time_of(schema::event::kModelInitialized)) ||
+         update.contains(time_of(schema::event::kTrainStarted));
+}
+
+std::string iso_time(int64_t unix_ns) {
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.000Z",
+                     fmt::gmtime(static_cast<std::time_t>(unix_ns / kNanosPerSecond)));
+}
+
+// mcli reads the status from `extensions`, and decides by it whether to try again.
+Relay::Reply graphql_error(int status, std::string_view message) {
+  const Json error{{"message", message}, {"extensions", {{"code", status}}}};
+  return {status, to_text({{"errors", Json::array({error})}})};
+}
+
+}  // namespace
+
 // Segments that are plain files. None stays open between updates, so the number of runs is not
 // limited by descriptors. What fails throws.
 class FileSupply final : public journal::SegmentSupply {
@@ -68,32 +94,6 @@ class FileSupply final : public journal::SegmentSupply {
   std::optional<File> file_;  // of the latest segment
   uint32_t created_ = 0;
 };
-
-Json without_prefixes(const Json& metadata) {
-  constexpr std::string_view kPrefix = "mosaicml/";
-  Json update = Json::object();
-  for (const auto& [key, value] : metadata.items())
-    update[key.substr(key.starts_with(kPrefix) ? kPrefix.size() : 0)] = value;
-  return update;
-}
-
-bool begins_training(const Json& update) {
-  return update.contains(time_of(schema::event::kModelInitialized)) ||
-         update.contains(time_of(schema::event::kTrainStarted));
-}
-
-std::string iso_time(int64_t unix_ns) {
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.000Z",
-                     fmt::gmtime(static_cast<std::time_t>(unix_ns / kNanosPerSecond)));
-}
-
-// mcli reads the status from `extensions`, and decides by it whether to try again.
-Relay::Reply graphql_error(int status, std::string_view message) {
-  const Json error{{"message", message}, {"extensions", {{"code", status}}}};
-  return {status, to_text({{"errors", Json::array({error})}})};
-}
-
-}  // namespace
 
 class Relay::Journal {
  public:

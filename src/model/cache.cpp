@@ -10,7 +10,7 @@ std::string label_for(int64_t version) {
   return std::string(bytes_of(version)) + STEPWATCH_READER_DIGEST + '\0';
 }
 
-Json load(store::Store& store, int64_t run, const std::string& topic, int64_t version) {
+Json load_cached(store::Store& store, int64_t run, const std::string& topic, int64_t version) {
   const std::string label = label_for(version);
   const auto bytes = store.cache_get(run, topic);
   if (!bytes || !bytes->starts_with(label)) return {};
@@ -31,7 +31,7 @@ void save(store::Store& store, int64_t run, const std::string& topic, int64_t ve
 
 Json cache_get_if_closed(store::Store& store, const store::RunEntry& run,
                          const std::string& topic) {
-  return run.closed_version == 0 ? Json() : load(store, run.id, topic, run.closed_version);
+  return run.closed_version == 0 ? Json() : load_cached(store, run.id, topic, run.closed_version);
 }
 
 void cache_put_if_closed(store::Store& store, const RunView& run, const std::string& topic,

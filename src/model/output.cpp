@@ -8,7 +8,7 @@ namespace stepwatch::model {
 namespace {
 
 constexpr size_t kLinesInPage = 20'000;
-constexpr size_t kLeastLinesOfJournal = 20;
+constexpr size_t kLeastLinesOfJournalInPage = 20;
 
 // Where a journal's last `count` lines begin.
 int64_t order_before_tail(store::Store& store, const Process& process, size_t count) {
@@ -47,7 +47,7 @@ LinePage read_lines(store::Store& store, const RunView& run, const LineRequest& 
   for (const Attempt& attempt : run.attempts)
     page.ranks_by_attempt.push_back(static_cast<int>(attempt.ranks.size()));
   const size_t most =
-      std::max(kLinesInPage / std::max<size_t>(writers.size(), 1), kLeastLinesOfJournal);
+      std::max(kLinesInPage / std::max<size_t>(writers.size(), 1), kLeastLinesOfJournalInPage);
 
   // The page ends where the first journal's share of it does, so that the next follows in time.
   std::vector<std::vector<store::Text>> texts;

@@ -6,7 +6,7 @@
 namespace stepwatch::model {
 namespace {
 
-constexpr double kSameMomentSeconds = 10;
+constexpr double kSameLineSeconds = 10;
 
 // The length of the label of this rank, or of the time of day, with which the text begins.
 size_t length_of_variable_part(std::string_view text, std::string_view label) {
@@ -41,7 +41,7 @@ void SharedLines::add(Line line) {
       alike.numbers.end());
   const auto match = std::ranges::find_if(candidates, [&](size_t number) {
     const Line& first = open_[number - taken_].line;
-    return first.step == line.step || line.time - first.time < kSameMomentSeconds;
+    return first.step == line.step || line.time - first.time < kSameLineSeconds;
   });
   const int rank = line.rank;
   if (match == candidates.end()) {

@@ -158,7 +158,7 @@ PyObject* choose_place(PyObject* /*module*/, PyObject* given) {
 }  // namespace
 }  // namespace stepwatch::python
 
-PyMODINIT_FUNC PyInit__reader() {  // NOLINT(bugprone-reserved-identifier)
+PyMODINIT_FUNC PyInit__reader() {  // NOLINT(clang-diagnostic-reserved-identifier)
   using namespace stepwatch::python;
   static std::array functions{PyMethodDef{"sql", sql, METH_VARARGS, nullptr},
                               PyMethodDef{"history", history, METH_VARARGS, nullptr},

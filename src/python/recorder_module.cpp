@@ -477,6 +477,6 @@ PyObject* create_module() {
 }  // namespace
 }  // namespace stepwatch::python
 
-PyMODINIT_FUNC PyInit__recorder() {  // NOLINT(bugprone-reserved-identifier)
+PyMODINIT_FUNC PyInit__recorder() {  // NOLINT(clang-diagnostic-reserved-identifier)
   return stepwatch::python::guarded(stepwatch::python::create_module);
 }

@@ -16,7 +16,7 @@ namespace {
 
 std::array<struct sigaction, NSIG> predecessors{};
 
-void handle(int number, siginfo_t* info, void* context) {
+void on_fatal_signal(int number, siginfo_t* info, void* context) {
   // A runtime such as the JVM raises these in its normal work, and its own handler mends them.
   constexpr int kMostReports = 3;
   static std::atomic<int> reports{0};
@@ -43,7 +43,7 @@ void watch_fatal_signals() {
     predecessors[number] = action;
     // After a stack overflow there is room only on the alternate stack, which faulthandler sets up.
     action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
-    action.sa_sigaction = handle;
+    action.sa_sigaction = on_fatal_signal;
     ::sigaction(number, &action, nullptr);
   }
   GuardedMapping::stay_first();

@@ -38,7 +38,7 @@ bool mend(const void* address) {
   return false;
 }
 
-void handle(const Predecessor& predecessor, int number, siginfo_t* info, void* context) {
+void on_bus_error(const Predecessor& predecessor, int number, siginfo_t* info, void* context) {
   const int saved_errno = errno;
   const bool is_mended = info != nullptr && info->si_code > 0 && mend(info->si_addr);
   errno = saved_errno;
@@ -85,6 +85,6 @@ char* GuardedMapping::memory() const { return slot_->memory; }
 
 size_t GuardedMapping::shared_size() const { return slot_->shared_size; }
 
-void GuardedMapping::stay_first() { SignalChain<handle>::put_first(SIGBUS, SA_ONSTACK); }
+void GuardedMapping::stay_first() { SignalChain<on_bus_error>::put_first(SIGBUS, SA_ONSTACK); }
 
 }  // namespace stepwatch::recorder

@@ -66,7 +66,7 @@ void die_of(int number) {
   detail::deferred_signal = 0;
 }
 
-void handle(const Predecessor& predecessor, int number, siginfo_t* info, void* context) {
+void on_stop_signal(const Predecessor& predecessor, int number, siginfo_t* info, void* context) {
   const int saved_errno = errno;
   const bool is_default = predecessor.action.sa_handler == SIG_DFL;
   // The kernel does not let such a signal end a container's first process.
@@ -156,7 +156,7 @@ void report_crash_to_agents(std::string_view stacks) {
 void watch_signals() {
   const std::scoped_lock lock(registry().mutex);
   if (registry().recorders.empty()) return;
-  for (const int number : {SIGTERM, SIGINT}) SignalChain<handle>::put_first(number);
+  for (const int number : {SIGTERM, SIGINT}) SignalChain<on_stop_signal>::put_first(number);
 }
 
 }  // namespace stepwatch::recorder

@@ -390,7 +390,8 @@ def test_the_page_for_prometheus_is_bounded_and_filtered(work):
         'stepwatch.init("r").log({"z/loss": float("nan"), **{f"k{n}": n for n in range(5000)}}); input()',
         stdin=-1,
     )
-    page = work.until(lambda: (page := scrape(server))["stepwatch_omitted"] and page)
+    # So many keys take several records, and a scrape may come between them.
+    page = work.until(lambda: (page := scrape(server))["stepwatch_omitted"] >= 4900 and page)
     keys = [name.split('"')[-2] for name in page if name.startswith("stepwatch_metric")]
     assert (len(keys), page["stepwatch_omitted"]) == (100, 4900)
     assert "z/loss" in keys
