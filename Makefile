@@ -77,16 +77,16 @@ check: developer-build clang-headers
 
 test: developer-build
 	@$(MAKE) --no-print-directory -j 2 main-tests other-checks
+	@$(MAKE) $(ALREADY_BUILT) test-sanitized test-composer
 
 main-tests:
 	@$(MAKE) $(ALREADY_BUILT) test-cpp test-python
 
 # The main tests spend much of their time waiting. Compiling and linting fill those gaps: at idle
 # priority they give way at once whenever a test wants a core. Tests have deadlines, so none is
-# run at that priority.
+# run at that priority, or beside another suite.
 other-checks:
 	@chrt --idle 0 $(MAKE) $(ALREADY_BUILT) sanitized-build composer-build lint
-	@$(MAKE) $(ALREADY_BUILT) test-sanitized test-composer
 
 test-cpp: developer-build
 	$(CTEST) --test-dir build/release

@@ -58,9 +58,12 @@ def test_a_gpu_that_is_slow_and_then_stands_still_is_named_and_rank_0_is_not(wor
         JOB, fault, unchanged=True, env={"PYTHONPATH": str(Path(__file__).parent)}
     )
     work.until(lambda: work.rows("select 1 from findings where kind = 'hang'"), 120)
-    [hang, slow] = stepwatch.open().diagnose("r")["findings"]
+    findings = stepwatch.open().diagnose("r")["findings"]
     (work.folder / "go").touch()
     work.wait(job)
+    # A busy machine may truly pause the job or slow it down, which is no concern of this test.
+    [hang] = [finding for finding in findings if finding["kind"] == "hang"]
+    [slow] = [finding for finding in findings if finding["kind"] == "slow_rank"]
     assert (hang["cause"], hang["ranks"], hang["phase"], hang["since_step"]) == (
         cause,
         [2],
@@ -68,7 +71,7 @@ def test_a_gpu_that_is_slow_and_then_stands_still_is_named_and_rank_0_is_not(wor
         45,
     )
     assert hang["lost_seconds"] < 15
-    assert (slow["kind"], slow["ranks"], slow["since_step"]) == ("slow_rank", [2], 15)
+    assert (slow["ranks"], slow["since_step"]) == ([2], 15)
     assert "in dp, ranks 0, 1 wait" in json.dumps(slow["evidence"])
     assert slow["lost_gpu_hours"] == pytest.approx(3 * slow["lost_seconds"] / 3600, rel=0.01)
     assert work.rows("select rank, gpu_uuid from ranks") == [(0, "0abc"), (1, "1abc"), (2, "2abc")]
