@@ -25,7 +25,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+  # Unless ccache knows the compiler for GCC, it shares no precompiled header between build folders,
+  # and so nothing that includes one. It cannot tell from a wrapper that is named c++.
+  set(compiler_type auto)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    set(compiler_type gcc)
+  endif()
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_COMPILERTYPE=${compiler_type}
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime CCACHE_DEPEND=true ${CCACHE})
 endif()
 
