@@ -190,6 +190,11 @@ class Workspace:
         """A JSON column of the only run."""
         return json.loads(self.value(f"select {column} from runs"))
 
+    def planted_findings(self):
+        """Those of the run "r", without the kinds that a busy machine truly brings about."""
+        incidental = ("pauses", "slowdown", "slow_network", "input_bound")
+        return [f for f in self.json("diagnose", "r")["findings"] if f["kind"] not in incidental]
+
     def log(self, name):
         """What the agents or the servers have written to their log so far."""
         path = self.folder / "logs" / f"{name}.log"

@@ -97,7 +97,7 @@ def test_torchrun_restarts_a_job_that_was_stopped(work):
     moments = dict(line.split() for line in result.stdout.splitlines())
     print(f"training again after {float(moments['again']) - float(moments['hung']):.0f} s")
     assert work.rows("select status, attempts from runs") == [("finished", 2)]
-    [hang] = work.json("diagnose", "r")["findings"]
+    [hang] = work.planted_findings()
     assert (hang["cause"], hang["ranks"], hang["frames"][0]["function"]) == ("stuck", [1], "fetch")
     assert work.rows("select step from metrics where key = 'loss/backward' and rank = 0") == [
         (step,) for step in range(30)

@@ -32,7 +32,7 @@ for rank in range(3):
 def finding_of(work, code, steps=50, timeout=1):
     work.python(IN_STEP.format(code=code, steps=steps, timeout=timeout))
     work.until(lambda: not work.agents())
-    [finding] = work.json("diagnose", "r")["findings"]
+    [finding] = work.planted_findings()
     return finding
 
 
@@ -245,7 +245,7 @@ def test_a_stuck_loader_worker_gives_its_frames(work, start):
         work.program, "run", *options, "--", sys.executable, script, stdout=subprocess.DEVNULL
     )
     assert "Look at `__getitem__` (train.py:7)" in work.wait(job, 124).stderr
-    [finding] = work.json("diagnose", "r")["findings"]
+    [finding] = work.planted_findings()
     assert (finding["cause"], functions_of(finding["frames"])) == (
         "loader",
         ["__getitem__", "<module>"],

@@ -64,7 +64,7 @@ def test_the_users_own_event_is_no_cause_of_a_crash(work, name):
     """
     work.python(job, name, exit_code=-signal.SIGKILL)
     work.until(lambda: not work.agents())
-    [crash] = stepwatch.open().diagnose("r")["findings"]
+    [crash] = work.planted_findings()
     assert (crash["kind"], crash["since_step"]) == ("crash", 30)
     assert not any(text in str(crash) for text in ("a bad sample", "XID", "out of memory"))
     assert work.rows("select status from runs") == [("killed",)]
