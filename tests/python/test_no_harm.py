@@ -102,6 +102,8 @@ def test_the_spool_is_deleted_under_the_job(work):
     server.kill()
     job = work.start(IN_TWO_PARTS, stdin=-1, env=work.node(server))
     at_pause(job)
+    # An agent that is still opening its journal would lose its first sample, and count that.
+    work.until(lambda: any(work.folder.glob("node-spool/**/agent-*/00000001.raw")))
     shutil.rmtree(work.folder / "node-spool", ignore_errors=True)
     go_on(job)
     at_pause(job)
