@@ -125,7 +125,7 @@ void write_sealed(const fs::path& journal, uint32_t segment, std::string_view ra
   writer.commit();
 }
 
-void seal_segment(const fs::path& journal, uint32_t segment) {
+void seal_segment(const fs::path& journal, uint32_t segment, const SealingWitness& witness) {
   const auto file = File::open_existing(raw_path(journal, segment));
   if (!file) return;
   if (file->size() > kMaxSegmentBytes) fail("{} is too large for a segment", file->path().string());
@@ -133,6 +133,7 @@ void seal_segment(const fs::path& journal, uint32_t segment) {
   file->read_at(0, file->size(), raw);
   refuse_newer_version(raw, file->path());
   raw.resize(used_size(raw));
+  if (witness) witness(raw);
   // An empty segment is sealed too, so that readers do not take it for a missing one.
   if (raw.empty()) raw = bytes_of(Preamble{kRawMagic, kFormatVersion, segment});
   if (is_sealed(journal, segment)) {

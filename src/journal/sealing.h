@@ -1,6 +1,7 @@
 // Sealed segments: the same bytes as the raw segment, in blocks that decode independently.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -24,9 +25,12 @@ void refuse_newer_version(std::string_view bytes, const fs::path& path);
 
 void write_sealed(const fs::path& journal, uint32_t segment, std::string_view raw);
 
+// Is shown the very bytes that are about to be sealed.
+using SealingWitness = std::function<void(std::string_view raw)>;
+
 // Replaces a raw segment that nobody writes any more by its sealed form, less the reserved space
 // that was never used. Safe to repeat, also at the same time in another process.
-void seal_segment(const fs::path& journal, uint32_t segment);
+void seal_segment(const fs::path& journal, uint32_t segment, const SealingWitness& witness = {});
 
 // Seals every raw segment of a journal whose writer is gone, and removes the unused ones.
 void seal_abandoned(const fs::path& journal);

@@ -135,8 +135,9 @@ class RealDisk final : public Disk {
     }
   }
 
-  void seal_segment(const fs::path& journal, uint32_t number) override {
-    journal::seal_segment(journal, number);
+  void seal_segment(const fs::path& journal, uint32_t number,
+                    const journal::SealingWitness& witness) override {
+    journal::seal_segment(journal, number, witness);
     journal::sync_way_to(journal);
   }
 };

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/file.h"
+#include "journal/sealing.h"
 #include "journal/writer.h"
 
 namespace stepwatch::recorder {
@@ -17,7 +18,8 @@ class Disk {
 
   virtual std::unique_ptr<journal::Segment> create_segment(const fs::path& journal, uint32_t number,
                                                            Pace pace) = 0;
-  virtual void seal_segment(const fs::path& journal, uint32_t number) = 0;
+  virtual void seal_segment(const fs::path& journal, uint32_t number,
+                            const journal::SealingWitness& witness) = 0;
 };
 
 // Maps segments where reserved space is a guarantee, and writes them with pwrite elsewhere.

@@ -105,12 +105,14 @@ void SegmentKeeper::await_counts() {
                     [&] { return values_to_count_.empty() || !failure_.empty(); });
 }
 
-void SegmentKeeper::count_destroyed(uint32_t number, uint64_t values) {
-  std::string bytes;
-  const auto raw = File::open_existing(journal::raw_path(journal_, number));
-  if (raw) raw->read_at(0, journal::kSegmentBytes, bytes);
+// The count is of the bytes that are sealed, as the file could be cut between two readings of it.
+void SegmentKeeper::seal_and_count_destroyed(uint32_t number, uint64_t values) {
   // A run that is deleted from its directory is meant to go.
-  if (raw || is_in_spool_) destroyed_ += values - std::min(values, journal::count_values(bytes));
+  if (is_in_spool_ && !File::open_existing(journal::raw_path(journal_, number)))
+    destroyed_ += std::exchange(values, 0);
+  disk_->seal_segment(journal_, number, [&](std::string_view raw) {
+    if (values > 0) destroyed_ += values - std::min(values, journal::count_values(raw));
+  });
 }
 
 std::string SegmentKeeper::failure() const {
@@ -189,7 +191,7 @@ void SegmentKeeper::seal_segments() {
   uint32_t sealed = 0;
   const auto seal_below = [&](uint32_t end) {
     attempt([&] {
-      for (; sealed < end; ++sealed) disk_->seal_segment(journal_, sealed);
+      for (; sealed < end; ++sealed) disk_->seal_segment(journal_, sealed, {});
     });
   };
   std::unique_lock lock(mutex_);
@@ -204,10 +206,10 @@ void SegmentKeeper::seal_segments() {
     }
     const uint64_t values = closing_ ? 0 : values_to_count_[number];
     lock.unlock();
-    if (values > 0) attempt([&] { count_destroyed(number, values); });
-    seal_below(number + 1);
-    // A segment that never seals must not hold up the rest.
-    if (sealed < number) attempt([&] { disk_->seal_segment(journal_, number); });
+    seal_below(number);
+    // An earlier segment that never seals must not hold up this one.
+    const std::string failure = attempt([&] { seal_and_count_destroyed(number, values); });
+    if (failure.empty() && sealed == number) ++sealed;
     if (!is_in_spool_) attempt([&] { journal::join_sealed(journal_, number); });
     lock.lock();
     values_to_count_.erase(number);

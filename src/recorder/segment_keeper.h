@@ -66,7 +66,7 @@ class SegmentKeeper final : public journal::SegmentSupply,
   void reserve_spare(std::unique_lock<std::mutex>& lock);
   void unmap_retired(std::unique_lock<std::mutex>& lock);
   void seal_segments();
-  void count_destroyed(uint32_t number, uint64_t values);
+  void seal_and_count_destroyed(uint32_t number, uint64_t values);
   void spawn(const char* name, std::function<void()> work);
 
   const fs::path journal_;

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "journal/layout.h"
 #include "support/scratch_runs.h"
 
 namespace stepwatch::recorder {
@@ -22,16 +23,19 @@ class FaultyDisk final : public Disk {
     return std::make_unique<FlakySegment>(create_unmapped_segment(journal, number), *this);
   }
 
-  void seal_segment(const fs::path& journal, uint32_t number) override {
+  void seal_segment(const fs::path& journal, uint32_t number,
+                    const journal::SealingWitness& witness) override {
     if (full || seals_to_refuse-- > 0)
       throw std::system_error(ENOSPC, std::generic_category(), journal.string());
-    real_disk()->seal_segment(journal, number);
+    if (number == segment_to_cut) fs::resize_file(journal::raw_path(journal, number), 1 << 20);
+    real_disk()->seal_segment(journal, number, witness);
   }
 
   bool mapped = true;
   std::atomic<bool> full = false;
   std::atomic<bool> hung = false;
   std::atomic<int> seals_to_refuse = 0;
+  std::optional<uint32_t> segment_to_cut;  // just before it is sealed
   std::atomic<bool> fail_next_write = false;
 
  private:
@@ -147,6 +151,13 @@ TEST_F(Recording, ASegmentThatFailedToSealIsSealedByTheEnd) {
   recorder->finish(0);
   for (const auto& entry : fs::recursive_directory_iterator(directory()))
     EXPECT_NE(entry.path().extension(), ".raw") << entry.path();
+}
+
+TEST_F(Recording, ASegmentThatIsCutAsItIsSealedHasItsLossCounted) {
+  disk->segment_to_cut = 0;
+  open();
+  log(kPointsForThreeSegments);
+  expect_every_point_stored_or_counted();
 }
 
 TEST_F(Recording, AFailedWriteStartsANewSegment) {
