@@ -19,8 +19,9 @@ function(add_part name)
   target_link_libraries(stepwatch_${name} PUBLIC ${ARGN})
   # GCC spends most of its time on library templates that every file uses, so it compiles files in
   # batches. Names must therefore be unique in a part, even those that are private to a file.
-  # Clang's builds take one file at a time, which shows that each includes what it uses.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Clang's builds take one file at a time, which shows that each includes what it uses. The
+  # fuzzer's need not show that again.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU OR STEPWATCH_SANITIZE MATCHES fuzzer)
     set_target_properties(stepwatch_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
   endif()
   if(NOT name STREQUAL base)
